@@ -1,0 +1,1 @@
+"""Trace -> audit: find the lines, and follow each through every later compaction."""
