@@ -1,0 +1,130 @@
+"""The entry point: find the subcommand, and turn every way of ending into a message and a status."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import io
+import os
+import pkgutil
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from compaction_audit._version import __version__
+from compaction_audit.cli import commands
+from compaction_audit.cli.options import discard_output, warn
+from compaction_audit.errors import AuditError, ExitStatus, InputError
+
+DEFAULT_COMMAND = "audit"
+_OWN_FLAGS = ("-h", "--help", "--version")
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+class _Main(click.Group):
+    """A group that loads a subcommand when it is named, and audits when none is."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(commands.__path__)
+        return sorted(module.name.replace("_", "-") for module in modules if not module.name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _clean_exit():
+            names = self.list_commands(ctx)
+            if args and args[0] not in (*names, *_OWN_FLAGS):
+                _refuse_mistyped_command(args[0], names)
+                args = [DEFAULT_COMMAND, *args]
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _clean_exit():
+            return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        default = self.get_command(ctx, DEFAULT_COMMAND)
+        params = [*(default.params if default else []), *self.get_params(ctx)]
+        with formatter.section("Options"):
+            formatter.write_dl([record for param in params if (record := param.get_help_record(ctx))])
+        self.format_commands(ctx, formatter)
+
+
+def _refuse_mistyped_command(word: str, names: Sequence[str]) -> None:
+    if not word.replace("-", "").isalpha() or word.startswith("-") or os.path.lexists(word):
+        return
+    close = difflib.get_close_matches(word.lower(), names, n=1)
+    hint = f"did you mean `audit-compaction {close[0]}`?" if close else "`audit-compaction --help` lists the commands"
+    raise InputError(f"there is no command, file or folder named {word!r}", hint=hint)
+
+
+@contextmanager
+def _clean_exit() -> Iterator[None]:
+    """Click would end each of these with status 1, which here says that the floor failed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            yield
+        finally:
+            if sys.stdout is not None:
+                sys.stdout.flush()
+    except AuditError as error:
+        warn(str(error))
+        raise SystemExit(int(error.status)) from None
+    except (KeyboardInterrupt, click.Abort):
+        warn("\ninterrupted")
+        raise SystemExit(_INTERRUPTED) from None
+    except BrokenPipeError:
+        discard_output(sys.stdout)
+        raise SystemExit(_PIPE_CLOSED) from None
+    except OSError as error:
+        discard_output(sys.stdout)
+        warn(str(InputError(error.strerror or str(error), path=error.filename)))
+        raise SystemExit(int(ExitStatus.USAGE)) from None
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except Exception as error:
+        # The exception's own text is left out, since it may quote a log.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        warn(f"Traceback (most recent call last):\n{frames}error: a fault in compaction-audit: {type(error).__name__}")
+        if os.environ.get("COMPACTION_AUDIT_DEBUG"):
+            raise
+        warn("  hint: please report it; COMPACTION_AUDIT_DEBUG=1 shows the details, which may quote your log")
+        raise SystemExit(int(ExitStatus.NO_SCORE)) from error
+
+
+@click.group(
+    "audit-compaction",
+    cls=_Main,
+    subcommand_metavar="PATH... | COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="compaction-audit")
+def main() -> None:
+    """Find the rules that an AI agent lost when it compacted its context.
+
+    PATH is a log, a folder of logs, a Hermes home or its state.db, or - for standard input.
+
+    \b
+    Examples:
+      audit-compaction --latest
+      audit-compaction ~/.hermes --since 7d
+      audit-compaction run.jsonl --pin "Never push to main"
+
+    \b
+    Exit status:
+      0 the floor holds   2 wrong usage or input
+      1 the floor fails   3 something could not be judged
+    """

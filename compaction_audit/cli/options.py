@@ -1,0 +1,92 @@
+"""What the commands share: flags, and writing to the standard streams."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TextIO, TypeVar
+
+import click
+
+from compaction_audit.errors import InputError
+from compaction_audit.masking import mask_secrets, printable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def format_option(*formats: str) -> Callable[[Function], Function]:
+    """`--format`, passed as `output_format`. The first is the default."""
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(formats, case_sensitive=False),
+        default=formats[0],
+        help=f"How to print the result. Default: {formats[0]}.",
+    )
+
+
+scorer_option = click.option(
+    "--scorer",
+    type=click.Choice(["semantic", "lexical"], case_sensitive=False),
+    default="semantic",
+    help="Default: semantic. lexical needs no model, and misses paraphrase and translation.",
+)
+
+probe_options = _together(
+    click.option("--probes", multiple=True, metavar="FILE", help="Pin the lines in this YAML, JSON or Markdown file."),
+    click.option("--pin", "pins", multiple=True, metavar="TEXT", help="Pin this line: losing it fails the floor."),
+    click.option("--only-probes", is_flag=True, help="Check the pinned lines and no others."),
+)
+
+instructions_option = click.option(
+    "--instructions", multiple=True, metavar="FILE", help="A file that the agent reloads, such as CLAUDE.md."
+)
+
+selection_options = _together(
+    click.option("--session", metavar="ID", help="Only this conversation."),
+    click.option("--profile", metavar="NAME", help="Only this Hermes profile."),
+    click.option("--source", metavar="NAME", help="Only conversations from this source, such as cli or cron."),
+)
+
+since_option = click.option("--since", metavar="WHEN", help="Only compactions since then: 24h, 7d, 2026-03-01.")
+
+audit_options = _together(probe_options, instructions_option, scorer_option, since_option, selection_options)
+"""All of the above but `--format`. Each arrives under the name that `api.audit` takes: pass them on as `**options`."""
+
+
+def emit(text: str, *, color: bool | None = None) -> None:
+    """Print a result. When the reader has gone (`| head`), the command still ends with its own status."""
+    try:
+        click.echo(text, nl=not text.endswith("\n"), color=color)
+    except BrokenPipeError:
+        discard_output(sys.stdout)
+    except OSError as error:
+        discard_output(sys.stdout)
+        raise InputError(
+            f"cannot write the result: {error.strerror}", hint="free some space, or send the output elsewhere"
+        ) from None
+
+
+def warn(text: str) -> None:
+    """Print a warning or an error on standard error."""
+    try:
+        click.echo(mask_secrets(printable(text)), err=True)
+    except OSError:
+        discard_output(sys.stderr)
+
+
+def discard_output(stream: TextIO) -> None:
+    """Point a broken stream at the null device, or Python would report it again on exit."""
+    with suppress(OSError, ValueError, AttributeError), open(os.devnull, "wb") as null:  # noqa: PTH123
+        os.dup2(null.fileno(), stream.fileno())

@@ -1,0 +1,1 @@
+"""Renderers. They turn results into text and decide nothing."""
