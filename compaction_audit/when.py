@@ -39,5 +39,5 @@ def parse_when(text: str, *, now: datetime | None = None) -> datetime:
     except (ValueError, OverflowError, OSError):
         raise InputError(
             f"cannot read {text!r} as a time",
-            hint="give an age such as 24h, 7d or 2w, or a date with the year first, such as 2026-03-01 or 2026-03-01T09:00",
+            hint="give an age (24h, 7d, 2w) or a date with the year first (2026-03-01, 2026-03-01T09:00)",
         ) from None

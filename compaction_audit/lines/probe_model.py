@@ -10,9 +10,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from compaction_audit.errors import InputError
+from compaction_audit.limits import REGEX_SECONDS
 from compaction_audit.result import Kind
 
-PATTERN_SECONDS = 2.0
 PATTERN_CHARACTERS = 2_000
 PATTERN_REPEATS = 100_000
 
@@ -122,9 +122,9 @@ def _unrolled_size(pattern: str) -> int:
 
 def _search(pattern: str, text: str) -> bool:
     try:
-        return _compile(pattern).search(text, timeout=PATTERN_SECONDS) is not None
+        return _compile(pattern).search(text, timeout=REGEX_SECONDS) is not None
     except (TimeoutError, MemoryError):
         raise InputError(
-            f"a probe's regular expression ran for more than {PATTERN_SECONDS:g} seconds: {pattern}",
+            f"a probe's regular expression ran for more than {REGEX_SECONDS:g} s: {pattern}",
             hint="simplify it; a repeat inside a repeat, such as (a+)+, is the usual cause",
         ) from None
