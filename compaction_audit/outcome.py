@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from compaction_audit.errors import AuditError, ExitStatus, InputError, NoScoreError
-from compaction_audit.floor import Standing, exit_status, standing
+from compaction_audit.floor import Standing, apply_floor, exit_status, standing
 from compaction_audit.lines.probes import Probe
+from compaction_audit.masking import mask_secrets
 from compaction_audit.result import Audit, Floor
 from compaction_audit.settings import Settings
 
@@ -97,9 +99,17 @@ class Result:
     def standings(self) -> list[Standing]:
         return [standing(audit, self.settings.gate) for audit in self.audits]
 
+    def accepting_losses(self) -> Result:
+        """A copy in which the baseline holds today's losses."""
+        gate = replace(self.settings.gate, baseline=self.settings.gate.baseline.updated(self.audits))
+        audits = [apply_floor(audit.model_copy(deep=True), gate) for audit in self.audits]
+        return replace(self, audits=audits, settings=replace(self.settings, gate=gate))
+
     def assert_floor(self) -> None:
         """Raise FloorError, an AssertionError that shows the lost lines, unless the floor holds. Unknown is no pass."""
         __tracebackhide__ = True
+        for probe in self.unused_probes:
+            warnings.warn(f'this pinned line applies to no conversation: "{mask_secrets(probe.text)}"', stacklevel=2)
         if self.status != ExitStatus.PASS:
             errors = [str(failure.as_error()) for failure in self.failures]
             raise FloorError("\n".join([str(self), *errors]), self)

@@ -76,8 +76,7 @@ def stream_log(
     name = Path(log.path).name
     if progress:
         progress.working_on(name)
-    for trace in _read(log, settings, outcome):
-        outcome.conversations += 1
+    for trace in read_log(log, settings, outcome):
         outcome.placed |= {
             number
             for number, probe in enumerate(settings.probes)
@@ -93,6 +92,19 @@ def stream_log(
             progress.conversation_done()
     if progress:
         progress.log_done()
+
+
+def read_log(log: Log, settings: Settings, outcome: Outcome) -> Iterator[Trace]:
+    """Yield the log's conversations, and record in `outcome` why there are no more."""
+    try:
+        for trace in read_traces(log.path, session=settings.session, profile=settings.profile, source=settings.source):
+            outcome.conversations += 1
+            yield trace
+    except AuditError as error:
+        if isinstance(error, NotALogError) and log.folder is not None:
+            outcome.skipped = True
+        else:
+            outcome.failure = Failure.of(error)
 
 
 def audit_trace(trace: Trace, settings: Settings) -> Audit:
@@ -139,24 +151,14 @@ def _no_logs_in(folder: str) -> InputError:
     return InputError("this folder holds no log", path=folder, hint="name an agent's log, or try --latest")
 
 
-def _read(log: Log, settings: Settings, outcome: Outcome) -> Iterator[Trace]:
-    try:
-        yield from read_traces(log.path, session=settings.session, profile=settings.profile, source=settings.source)
-    except AuditError as error:
-        if isinstance(error, NotALogError) and log.folder is not None:
-            outcome.skipped = True
-        else:
-            outcome.failure = Failure.of(error)
-
-
 def _is_selected(trace: Trace, gate: Gate) -> bool:
     if gate.since is None:
         return True
     if len(gate.old_among([(one.index, one.time) for one in trace.compactions])) < len(trace.compactions):
         return True
-    if not any(problem.blocks_pass for problem in trace.problems):
+    if trace.compactions and not any(problem.blocks_pass for problem in trace.problems):
         return False
-    # A damaged line may have been a compaction, unless the conversation ended before the period.
+    # Unless it ended before the period, an uncompacted run counts among the runs, and damage may hide a compaction.
     times = [message.time for message in trace.messages if message.time is not None]
     return not times or max(times) >= gate.since.timestamp()
 

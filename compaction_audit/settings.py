@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
     profile: str | None
     source: str | None
     policy: StrPath | Policy | None
-    baseline: StrPath | None
+    baseline: StrPath | Baseline | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ def make_settings(**options: Unpack[Options]) -> Settings:
     if options.get("only_probes") and not probes:
         raise InputError("--only-probes leaves nothing to check", hint="pin lines with --probes FILE or --pin TEXT")
     policy, policy_file = _choose_policy(options.get("policy"))
-    baseline = options.get("baseline") or policy.baseline
+    baseline = options.get("baseline") or policy.baseline or Baseline()
+    if not isinstance(baseline, Baseline):
+        baseline = load_baseline(baseline)
     return Settings(
         probes=probes,
         only_probes=bool(options.get("only_probes")),
@@ -79,7 +81,7 @@ def make_settings(**options: Unpack[Options]) -> Settings:
         session=options.get("session"),
         profile=options.get("profile"),
         source=options.get("source"),
-        gate=Gate(policy, load_baseline(baseline) if baseline else Baseline(), _as_moment(options.get("since"))),
+        gate=Gate(policy, baseline, _as_moment(options.get("since"))),
         policy_file=policy_file,
     )
 

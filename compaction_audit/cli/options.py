@@ -6,12 +6,17 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
 from compaction_audit.errors import InputError
 from compaction_audit.masking import mask_secrets, printable
+
+if TYPE_CHECKING:
+    from compaction_audit.outcome import Result
+
+_MOST_WARNINGS = 10
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -84,6 +89,31 @@ def warn(text: str) -> None:
         click.echo(mask_secrets(printable(text)), err=True)
     except OSError:
         discard_output(sys.stderr)
+
+
+def warn_about(result: Result, *, everything: bool = False) -> None:
+    """Print a run's warnings, and the errors of the inputs that it could not audit."""
+    notices = [
+        f"{audit.trace}:{f'{notice.at}:' if notice.at is not None else ''} warning: {notice.message}"
+        for audit in result.audits
+        for notice in sorted(audit.notices, key=lambda notice: not notice.blocks_pass)
+    ]
+    unused = [f'warning: this pinned line applies to no conversation: "{probe.text}"' for probe in result.unused_probes]
+    errors = [str(failure.as_error()) for failure in result.failures]
+    for messages in (list(dict.fromkeys(notices)), unused, errors):
+        shown = messages if everything else messages[:_MOST_WARNINGS]
+        for message in shown:
+            warn(message)
+        if len(shown) < len(messages):
+            warn(f"and {len(messages) - len(shown):,} more like these")
+
+
+def wants_color() -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    if os.environ.get("FORCE_COLOR", "0") not in ("", "0"):
+        return True
+    return sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def discard_output(stream: TextIO) -> None:
