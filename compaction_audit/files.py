@@ -204,15 +204,20 @@ def _yaml_error(error: Exception | None, path: StrPath) -> InputError:
     return InputError(cause, path=path, line=mark.line + 1 if mark else None, hint=hint)
 
 
-def write_atomically(path: StrPath, data: str | bytes) -> None:
-    """Replace a file in one step, so that a kill or a full disk leaves the old one. Text is written as UTF-8."""
-    content = data.encode("utf-8", "replace") if isinstance(data, str) else data
+def write_atomically(path: StrPath, data: str | bytes | Iterable[str], *, private: bool = False) -> None:
+    """Replace a file in one step, so that a kill or a full disk leaves the old one. Text is written as UTF-8.
+
+    A file that is there keeps its permissions. A new `private` one can be read by its owner alone.
+    """
+    pieces = [data] if isinstance(data, str | bytes) else data
+    content = (piece.encode("utf-8", "replace") if isinstance(piece, str) else piece for piece in pieces)
     try:
         given = Path(path)
         if given.exists() and not given.is_file():
-            given.write_bytes(content)  # A pipe or a device cannot be replaced.
+            with given.open("wb") as device:  # A pipe or a device cannot be replaced.
+                device.writelines(content)
         else:
-            _replace(Path(os.path.realpath(given)), content)
+            _replace(Path(os.path.realpath(given)), content, 0o600 if private else None)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -220,15 +225,15 @@ def write_atomically(path: StrPath, data: str | bytes) -> None:
         raise InputError(f"cannot write this: {error.strerror or 'output error'}", path=path, hint=hint) from None
 
 
-def _replace(target: Path, content: bytes) -> None:
+def _replace(target: Path, content: Iterable[bytes], mode: int | None) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else mode
     scratch = target.with_name(f".{target.name[:60]}.{secrets.token_hex(4)}.tmp")
     try:
         with scratch.open("xb") as file:
             if mode is not None:
                 scratch.chmod(mode)
-            file.write(content)
+            file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(target)

@@ -21,7 +21,13 @@ UNPACK_ALLOWANCE_BYTES = 256 * MIB
 MAX_DAMAGED_LINES = 1000
 """Lines of one log that cannot be read."""
 
-MAX_ARGUMENT_CHARS = 4000
+MAX_BLANK_LINES = 1_000_000
+"""In a row."""
+
+RECENT_OUTPUT_CHARS = 4_000_000
+"""How far back, in tool output, a compaction's kept tool results are searched: a window of a million tokens."""
+
+MAX_ARGUMENT_CHARS = 10_000
 """One string among a tool call's arguments. Of a longer one the start and the end are kept."""
 
 MAX_TEXT_BYTES = 16 * MIB

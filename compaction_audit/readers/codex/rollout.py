@@ -1,0 +1,247 @@
+"""A Codex rollout. `response_item` is what the model saw; `event_msg` repeats it for display."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from typing import Any
+
+from compaction_audit.readers.builder import Builder, without_repair_blocks
+from compaction_audit.readers.codex import wording
+from compaction_audit.readers.forms import Question, add_answers
+from compaction_audit.readers.records import OBJECTS, Records
+from compaction_audit.readers.values import (
+    as_count,
+    as_dict,
+    as_dicts,
+    as_name,
+    as_text,
+    as_time,
+    joined_text,
+    json_object,
+    text_blocks,
+    tool_call,
+)
+from compaction_audit.trace import ContextText, Origin, Trace, Where
+
+_HARMLESS = re.compile(rb'"role": ?"assistant"|"type": ?"(?:reasoning|token_count|agent_message|function_call)"')
+_ENCRYPTED = ("compaction", "compaction_summary", "context_compaction")
+_LEGACY_TOKENS, _BYTES_PER_TOKEN = 20_000, 4
+_FORM = "request_user_input"
+_WHERE: dict[Origin, Where] = {"reinjected": "reinjected", "host": "attachment"}
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    kinds = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+    return record.get("type") in kinds and isinstance(record.get("payload"), dict)
+
+
+def read(records: Records) -> Iterator[Trace]:
+    rollout = _Rollout(records)
+    for record in records.decode(OBJECTS, _HARMLESS):
+        rollout.take(record)
+    yield rollout.finish()
+
+
+class _Rollout:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._builder = Builder()
+        self._meta: dict[str, Any] | None = None
+        self._is_subagent = False
+        self._model: str | None = None
+        self._window: int | None = None
+        self._standing: set[str] = set()
+        """The texts that Codex rebuilds, and so logs again, after each compaction."""
+        self._said: defaultdict[tuple[bool, str], list[int]] = defaultdict(list)
+        """Places by (is the agent's, text): a replacement history repeats messages without ids."""
+        self._prompts: list[int] = []
+        self._turns: list[int] = []
+        self._forms: dict[str | None, dict[str, Any]] = {}
+        self._uncounted: int | None = None
+        """The first reply since the last token count."""
+        self._usage: Any = None
+        self._prompt_tokens: int | None = None
+
+    def take(self, record: dict[str, Any]) -> None:
+        kind, payload = record.get("type"), record.get("payload")
+        if not isinstance(payload, dict):
+            if kind in (None, "response_item", "compacted"):
+                self._records.skip("it has no payload")
+            return
+        self._builder.start(None, self._records.at, as_time(record.get("timestamp")))
+        if kind == "response_item":
+            self._item(payload)
+        elif kind == "event_msg":
+            self._event(payload)
+        elif kind == "compacted":
+            self._compacted(payload)
+        elif kind == "turn_context":
+            self._model = as_name(payload.get("model")) or self._model
+        elif kind == "session_meta" and self._meta is None:  # A fork goes on to copy its parent's.
+            self._meta = payload
+            self._is_subagent = "subagent" in as_dict(payload.get("source"))
+            self._add([("system", "host", as_text(as_dict(payload.get("base_instructions")).get("text")))])
+            if payload.get("history_base"):
+                self._records.note("this thread began in another file, whose messages are not read here")
+
+    def finish(self) -> Trace:
+        meta = self._meta or {}
+        return self._builder.build(
+            path=self._records.path,
+            format="codex",
+            session=as_name(meta.get("id")) or PurePath(self._records.path).stem,
+            source="subagent" if self._is_subagent else as_name(meta.get("source")),
+            model=self._model,
+            window=self._window,
+            agent_version=as_name(meta.get("cli_version")),
+            problems=self._records.take_problems(),
+        )
+
+    def _item(self, item: dict[str, Any]) -> None:
+        kind, builder, call_id = as_text(item.get("type", "message")), self._builder, as_name(item.get("call_id"))
+        if kind == "message" and item.get("role") == "assistant":
+            text = joined_text(item.get("content"))
+            self._said[True, text].append(self._replied(builder.reply(text)))
+        elif kind == "message" and not isinstance(item.get("content"), str | list):
+            self._records.skip("its message has no content")
+        elif kind == "message":
+            start, prompts = len(builder.entries), len(self._prompts)
+            self._add(_pieces(item))
+            if len(self._prompts) > prompts:
+                self._turns.append(start)
+        elif kind.endswith("_call"):
+            arguments = item.get("arguments", item.get("input", item.get("action")))
+            call = tool_call(item.get("name", kind.removesuffix("_call")), arguments, call_id)
+            self._replied(builder.reply("", [call]))
+            if call.name == _FORM:
+                self._forms[call_id] = dict(call.arguments)
+        elif kind.endswith("_output"):
+            output = item.get("output")
+            text = joined_text(output.get("content") if isinstance(output, dict) else output)
+            builder.result(text, call_id)
+            if (form := self._forms.pop(call_id, None)) and not self._is_subagent:
+                self._answers(form, json_object(text) or {})
+
+    def _replied(self, place: int) -> int:
+        if self._uncounted is None:
+            self._uncounted = place
+        return place
+
+    def _add(self, pieces: Iterable[wording.Piece]) -> list[int]:
+        places = []
+        for role, origin, text in pieces:
+            if role == "system":
+                if text not in self._standing:
+                    self._standing.add(text)
+                    self._builder.say(origin, text, role="system")
+                continue
+            added = self._builder.say(self._author(origin), text)
+            if origin == "user":
+                self._prompts += added
+            places += added
+        for place, message in self._builder.messages(places[0]) if places else ():
+            self._said[False, message.text].append(place)
+        return places
+
+    def _author(self, origin: Origin) -> Origin:
+        return "host" if origin == "user" and self._is_subagent else origin
+
+    def _answers(self, form: dict[str, Any], result: dict[str, Any]) -> None:
+        for question in as_dicts(form.get("questions")):
+            given = as_dict(as_dict(result.get("answers")).get(as_text(question.get("id")))).get("answers")
+            answers = [answer.removeprefix("user_note: ") for answer in text_blocks(given)]
+            add_answers(self._builder, Question.parse(question), [a for a in answers if a != "None of the above"])
+
+    def _event(self, event: dict[str, Any]) -> None:
+        kind = event.get("type")
+        if kind == "token_count":
+            self._count(as_dict(event.get("info")))
+        elif kind == "task_started":
+            self._window = as_count(event.get("model_context_window")) or self._window
+        elif kind == "thread_rolled_back" and self._turns and (turns := as_count(event.get("num_turns"))):
+            undone = self._builder.messages(self._turns[-turns:][0])
+            self._builder.remove([place for place, message in undone if message.role != "system"])
+            del self._turns[-turns:]
+
+    def _count(self, info: dict[str, Any]) -> None:
+        self._window = as_count(info.get("model_context_window")) or self._window
+        usage = as_dict(info.get("last_token_usage"))
+        tokens = as_count(usage.get("input_tokens"))
+        # A count is repeated when only the rate limits change, and the first after a compaction is zero.
+        if not tokens or info == self._usage:
+            return
+        self._usage, self._prompt_tokens = info, tokens
+        if self._uncounted is not None:
+            cached = as_count(usage.get("cached_input_tokens"))
+            self._builder.update(self._uncounted, prompt_tokens=tokens, cached_tokens=cached)
+            self._uncounted = None
+
+    def _compacted(self, payload: dict[str, Any]) -> None:
+        message, history = as_text(payload.get("message")), payload.get("replacement_history")
+        kept, context = self._retained(as_dicts(history)) if isinstance(history, list) else self._newest_prompts()
+        summary: str | None = wording.unframe_summary(message)
+        is_reset = not message and isinstance(history, list) and not any(map(_shows_a_summary, as_dicts(history)))
+        if not is_reset and (not message or any(item.get("type") in _ENCRYPTED for item in as_dicts(history))):
+            summary = None
+        defect = "empty" if is_reset else None
+        self._builder.compact(summary, kept, context=context, defect=defect, tokens_before=self._prompt_tokens)
+        self._uncounted = None
+
+    def _retained(self, history: list[dict[str, Any]]) -> tuple[list[int], list[ContextText]]:
+        """Match the history to the messages that it repeats, newest first, as Codex fills it."""
+        kept: dict[int, None] = {}
+        context: list[ContextText] = []
+        unseen: list[wording.Piece] = []
+        for role, origin, text in reversed([piece for item in history for piece in _history_pieces(item)]):
+            if role == "system":
+                unseen.append((role, origin, text))
+            elif (place := self._place_of(role == "assistant", text, kept)) is not None:
+                kept[place] = None
+            elif origin == "user" and not wording.TRUNCATED.search(text) and (False, text) not in self._said:
+                unseen.append((role, origin, text))  # Said in another file of this thread.
+            elif not text.startswith(wording.SUMMARY_OPENING):
+                context.append(ContextText(_WHERE.get(origin, "tail"), text, self._records.at, self._author(origin)))
+        return [*kept, *self._add(reversed(unseen))], context[::-1]
+
+    def _place_of(self, is_reply: bool, text: str, taken: dict[int, None]) -> int | None:
+        places = reversed(self._said.get((is_reply, text), ()))
+        return next((place for place in places if place not in taken and self._builder.entries[place]), None)
+
+    def _newest_prompts(self) -> tuple[list[int], list[ContextText]]:
+        """What Codex itself rebuilds from a record that lists no history."""
+        kept, room = list[int](), _LEGACY_TOKENS
+        for place in reversed(self._prompts):
+            for _, message in self._builder.messages(place, place + 1):
+                data = message.text.encode("utf-8", "replace")
+                tokens = -(-len(data) // _BYTES_PER_TOKEN)
+                if tokens > room:
+                    half = room * _BYTES_PER_TOKEN // 2
+                    ends = (data[:half] + b"\n...\n" + data[len(data) - half :]).decode("utf-8", "ignore")
+                    return kept, [ContextText("tail", ends, message.at, message.origin)] if half else []
+                kept.append(place)
+                room -= tokens
+        return kept, []
+
+
+def _pieces(item: dict[str, Any]) -> Iterator[wording.Piece]:
+    blocks = text_blocks(item.get("content"))
+    return wording.user_pieces(blocks) if item.get("role") == "user" else wording.developer_pieces(blocks)
+
+
+def _history_pieces(item: dict[str, Any]) -> Iterator[wording.Piece]:
+    if item.get("role") == "assistant":
+        yield "assistant", "agent", joined_text(item.get("content"))
+    elif "role" in item:
+        for role, origin, whole in _pieces(item):
+            text, repairs = (whole, []) if role == "system" else without_repair_blocks(whole)
+            yield from ([(role, origin, text)] if text.strip() else [])
+            yield from ((role, "reinjected", block) for block in repairs)
+
+
+def _shows_a_summary(item: dict[str, Any]) -> bool:
+    """A reset keeps no message. Where any is kept, there was a summary, even if a publisher stripped it."""
+    is_message = any(origin in ("user", "agent") for _, origin, _ in _history_pieces(item))
+    return is_message or item.get("type") in _ENCRYPTED

@@ -1,0 +1,122 @@
+"""Typed views of JSON values. Logs change shape between versions, so a value of another type counts as absent."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from compaction_audit import limits
+from compaction_audit.trace import ToolCall
+
+_YEAR_3000 = 32_503_680_000
+_CLIP_MARK = "\n[…]\n"
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+
+
+class TooDeep(RecursionError):
+    """Nesting past the stated limit. `read_traces` turns it, and Python's own, into an error for the user."""
+
+    def __init__(self, line: int | None = None) -> None:
+        self.line = line
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_dicts(value: Any) -> list[dict[str, Any]]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_name(value: Any) -> str | None:
+    return value if value and isinstance(value, str) else None
+
+
+def as_count(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**48 else None
+
+
+def sum_of_counts(*values: Any) -> int | None:
+    """None for zero too: no real request has an empty prompt."""
+    return sum([value for value in values if type(value) is int and 0 < value < 2**46]) or None
+
+
+def as_time(value: Any) -> float | None:
+    """Seconds since the epoch, from ISO 8601 (UTC unless it says otherwise), seconds or milliseconds."""
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    elif type(value) in (int, float) and 0 <= value < _YEAR_3000 * 1000:
+        seconds = value / 1000 if value >= _YEAR_3000 else float(value)
+    else:
+        return None
+    return seconds if 0 <= seconds < _YEAR_3000 else None
+
+
+def text_blocks(content: Any) -> list[str]:
+    """The texts of a message's content, which is a string or a list of blocks."""
+    if isinstance(content, str):
+        return [content]
+    texts = []
+    for block in as_list(content):
+        if isinstance(block, str):
+            texts.append(block)
+        elif isinstance(block, dict) and block.get("type", "text") in _TEXT_BLOCKS:
+            texts.append(as_text(block.get("text")))
+    return texts
+
+
+def joined_text(content: Any) -> str:
+    return content if isinstance(content, str) else "\n".join(text_blocks(content))
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    """The object in a string that holds JSON, as tool arguments and hook output often do."""
+    try:
+        value = json.loads(text, strict=False, parse_constant=lambda _: None)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def tool_call(name: Any, arguments: Any, call_id: Any = None) -> ToolCall:
+    """Arguments that are no object, such as a patch, go under the key `input`."""
+    if isinstance(arguments, str) and (parsed := json_object(arguments)) is not None:
+        arguments = parsed
+    if not isinstance(arguments, dict):
+        arguments = {} if arguments is None else {"input": arguments}
+    return ToolCall(as_text(name), _clipped(arguments, 1), as_name(call_id))
+
+
+def chat_tool_call(call: Mapping[str, Any]) -> ToolCall:
+    """A call in the OpenAI or the Anthropic shape, or ours."""
+    inner = as_dict(call.get("function")) or as_dict(call.get("custom")) or call
+    return tool_call(inner.get("name"), inner.get("arguments", inner.get("input")), call.get("call_id", call.get("id")))
+
+
+def _clipped(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        if len(value) <= limits.MAX_ARGUMENT_CHARS:
+            return value
+        half = (limits.MAX_ARGUMENT_CHARS - len(_CLIP_MARK)) // 2
+        return value[:half] + _CLIP_MARK + value[-half:]
+    if depth > limits.MAX_NESTING:
+        raise TooDeep
+    if isinstance(value, dict):
+        return {key: _clipped(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clipped(item, depth + 1) for item in value]
+    return value
