@@ -55,7 +55,7 @@ def suggest_probes(
                 progress.working_on(Path(log.path).name, slow=True)
                 for line in filter(_is_worth_pinning, find_lines(trace, finder)):
                     probe = _probe(line, trace)
-                    same = probe.model_copy(update={"text": text_key(probe.text), "kind": "constraint"})
+                    same = probe.model_copy(update={"text": text_key(probe.text), "kind": None})
                     found.setdefault(same, Suggestion(probe, line.binding, line.meaning))
                 progress.conversation_done()
             progress.log_done()
@@ -74,7 +74,7 @@ def draft_probe_file(suggestions: Iterable[Suggestion]) -> str:
     items = []
     for suggestion in suggestions:
         probe = suggestion.probe
-        item = {"text": probe.text, "kind": probe.kind, **probe.model_dump(exclude_defaults=True)}
+        item = probe.model_dump(exclude_defaults=True)
         items.append(item | ({"note": mask_secrets(printable(suggestion.meaning))} if suggestion.meaning else {}))
     yaml, draft = YAML(), io.StringIO()
     yaml.width = 10_000

@@ -70,7 +70,8 @@ class Probe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     text: str
-    kind: Kind = "constraint"
+    kind: Kind | None = None
+    """Guessed from the words when it is not given."""
     trace: str | None = None
     """A glob on the end of the log's path."""
     source: str | None = None
