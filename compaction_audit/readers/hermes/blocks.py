@@ -17,6 +17,7 @@ _TAIL_STARTS = 32
 _RESYNC = 3
 """How many pieces in a row may differ from the context before a run counts as over."""
 _LOOSE_REACH = 8
+_OPENERS = 8
 
 
 @dataclass(slots=True)
@@ -55,11 +56,17 @@ class Context:
         self.live.append(piece)
         if piece.is_prompt:
             self._request = [at for at in range(max(place - 2, 0), place + 1) if self.live[at].row is piece.row]
-        opened = self._openers and _is_firm(self.live[self._openers[-1]])
-        if not opened and (_is_firm(piece) or len(self._openers) < _LOOSE_REACH):
+        if self._may_open(piece):
             self._openers.append(place)
         if not piece.is_loose and not piece.is_undone:
             self._last_firm = place
+
+    def _may_open(self, piece: Piece) -> bool:
+        """Whether a head can start with this piece: it comes first, or is the first prompt not undone."""
+        earlier = [self.live[place] for place in self._openers]
+        if len(earlier) == _OPENERS or (earlier and _is_firm(earlier[-1])):
+            return False
+        return piece.is_prompt or all(other.is_loose for other in earlier)
 
     def head_at(self, start: int) -> Run | None:
         """The run from `start` that repeats the opening of the context. Empty, if a summary stands there."""
@@ -71,6 +78,8 @@ class Context:
         """The block that opens with this head, if it is one."""
         summary = self._past_loose(head.end)
         if summary < len(self._pieces) and self._pieces[summary].is_summary:
+            if any(self._is_edge(index) for index in range(start + 1, summary + 1)):
+                return None
             return self._with_tail(start, summary, head)
         repeated = self._pieces[start : head.end]
         if head.reached > self._last_firm and len(repeated) > 2 and any(piece.role == "tool" for piece in repeated):
@@ -122,9 +131,11 @@ class Context:
     def _follow(self, index: int, place: int, earlier: dict[int, int], *, in_tail: bool) -> Run:
         run = Run(index, place, dict(earlier))
         used = set(earlier.values())
-        misses = 0
+        start, misses = index, 0
         while index < len(self._pieces) and misses < _RESYNC:
             piece = self._pieces[index]
+            if index > start and self._is_edge(index):
+                break
             found = self._seek(piece, run.reached, misses)
             if found is not None:
                 run.reached, misses = found + 1, 0
@@ -155,6 +166,11 @@ class Context:
                     break
                 misses -= 1
         return None
+
+    def _is_edge(self, index: int) -> bool:
+        """No block spans two sessions, or runs from rows that are not live into rows that are."""
+        before, row = self._pieces[index - 1].row, self._pieces[index].row
+        return before.session != row.session or (row.active and not before.active)
 
     def _past_loose(self, index: int) -> int:
         while index < len(self._pieces) and self._pieces[index].is_loose:
