@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -106,8 +107,10 @@ def _gather_probes(sources: Iterable[StrPath | Probe], pins: Iterable[str]) -> t
 def _choose_policy(given: StrPath | Policy | None) -> tuple[Policy, str | None]:
     if isinstance(given, Policy):
         return given, None
-    path = given if given is not None else find_policy(Path.cwd())
-    return (Policy(), None) if path is None else (load_policy(path), str(path))
+    if given is not None:
+        return load_policy(given), str(given)
+    path = find_policy(Path.cwd())
+    return (Policy(), None) if path is None else (load_policy(path), os.path.relpath(path))
 
 
 def _as_moment(since: str | datetime | None) -> datetime | None:

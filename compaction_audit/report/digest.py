@@ -101,7 +101,7 @@ class Loss:
         lost = self.stages[-1][-1]
         later = [verdict for verdict in self.line.verdicts if verdict.compaction > lost.compaction]
         if self.is_missing:
-            return "still missing" if ruling(self.line.verdicts[-1]) == "dropped" else "still so"
+            return "still missing" if ruling(self.line.verdicts[-1]) == "dropped" else "not put right"
         if lost.restored_at is not None:
             return f"restored at {spot(self.audit, lost.restored_at)}"
         if back := next((verdict for verdict in later if ruling(verdict) == "kept"), None):
