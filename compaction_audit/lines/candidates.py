@@ -1,0 +1,154 @@
+"""Every span of the user's words that could be a line, with its place in the conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from compaction_audit.language import Words, analyse, terms_of, tokens_of
+from compaction_audit.language.sentences import sentence_spans
+from compaction_audit.lines.answers import Answer, resolve
+from compaction_audit.lines.segment import LONGEST_LINE, Segment, segment
+from compaction_audit.trace import Message, Trace, split_repair_blocks
+
+# A longer system prompt is the host's own, and would bury the user's lines under hundreds that are never at risk.
+_LONGEST_SYSTEM_PROMPT = 1000
+_REPLY_SAMPLE = 600
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One message of the user's, and what the agent did around it within the same window."""
+
+    position: int
+    message: Message
+    number: int
+    """How many of the user's messages came before it."""
+    later_turns: int
+    window: int
+    asked: str
+    """The agent's text just before it."""
+    replies: tuple[Message, ...]
+    """The agent's messages up to the user's next one."""
+    closing: frozenset[str]
+    """The terms of the agent's last words in the window."""
+    segments: list[Segment]
+    pasted_share: float
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [reply.text for reply in self.replies if reply.text.strip()] or [""]
+
+    @cached_property
+    def first_reply(self) -> Words:
+        return analyse(self._texts[0][:_REPLY_SAMPLE])
+
+    @cached_property
+    def last_reply(self) -> Words:
+        return analyse(self._texts[-1][:_REPLY_SAMPLE])
+
+    @cached_property
+    def asked_terms(self) -> frozenset[str]:
+        return frozenset(terms_of(self.asked[-2 * _REPLY_SAMPLE :]))
+
+    @cached_property
+    def tool_calls(self) -> int:
+        return sum(len(reply.tool_calls) for reply in self.replies)
+
+    @cached_property
+    def reports_of_completion(self) -> list[Words]:
+        """The sentences of the agent's closing reply that say that something is done."""
+        if not self.last_reply.has("done"):
+            return []
+        rows = self.last_reply.text.splitlines()
+        sentences = (analyse(row[left:right]) for row in rows for left, right in sentence_spans(row, 0, len(row)))
+        return [words for words in sentences if words.has("done") and not (words.has("open") or words.has("negation"))]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    turn: Turn
+    index: int
+    answer: Answer | None
+
+    @property
+    def segment(self) -> Segment:
+        return self.turn.segments[self.index]
+
+    @property
+    def text(self) -> str:
+        return self.segment.text
+
+    @cached_property
+    def words(self) -> Words:
+        return analyse(self.text)
+
+    @property
+    def is_instruction(self) -> bool:
+        return self.turn.message.origin != "user"
+
+
+def candidates_of(trace: Trace) -> list[Candidate]:
+    return [
+        Candidate(turn, index, _answer(turn, piece))
+        for turn in _turns(trace)
+        for index, piece in enumerate(turn.segments)
+    ]
+
+
+def question_before(trace: Trace, position: int) -> str:
+    """The agent's last text before a message, unless the user has spoken since."""
+    for earlier in range(position - 1, -1, -1):
+        message = trace.messages[earlier]
+        if message.origin == "user" and message.at != trace.messages[position].at:
+            break
+        if message.role == "assistant" and message.text.strip():
+            return message.text
+    return ""
+
+
+def _answer(turn: Turn, piece: Segment) -> Answer | None:
+    # Deep in a long message, "the second" and "yes" no longer answer the agent.
+    if turn.message.origin != "user" or (piece.start > LONGEST_LINE and not piece.mark and not turn.message.answers):
+        return None
+    return resolve(piece.text, turn.message, turn.asked, piece.mark)
+
+
+def _turns(trace: Trace) -> Iterator[Turn]:
+    number = 0
+    for window in trace.windows():
+        offset = window.opened_by.position if window.opened_by else 0
+        messages = window.messages
+        spoken = [index for index, message in enumerate(messages) if message.origin == "user"]
+        said = [message.text for message in messages if message.role == "assistant" and message.text.strip()]
+        closing = frozenset(term for text in said[-3:] for term in terms_of(text[:_REPLY_SAMPLE]))
+        heard = 0
+        for index, message in enumerate(messages):
+            is_user = message.origin == "user"
+            if not is_user and not _is_instruction(message):
+                continue
+            heard += is_user
+            end = spoken[heard] if heard < len(spoken) else len(messages)
+            replies = tuple(reply for reply in messages[index:end] if reply.role == "assistant")
+            asked = question_before(trace, offset + index)
+            segments, pasted_share = _segment(message)
+            later = len(spoken) - heard
+            yield Turn(
+                offset + index, message, number, later, window.index, asked, replies, closing, segments, pasted_share
+            )
+            number += is_user
+
+
+def _is_instruction(message: Message) -> bool:
+    if message.role == "system":
+        return len(message.text) <= _LONGEST_SYSTEM_PROMPT and message.origin != "reinjected"
+    return message.origin == "instructions"
+
+
+def _segment(message: Message) -> tuple[list[Segment], float]:
+    text, _ = split_repair_blocks(message.text)
+    whole = text.strip()
+    if message.channel == "picked" and tokens_of(whole):
+        return [Segment(0, len(text), whole, 0)], 0
+    return segment(text)

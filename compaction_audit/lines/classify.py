@@ -1,0 +1,61 @@
+"""Which candidates are lines, of what kind, and how surely they bind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from compaction_audit.language import Words
+from compaction_audit.lines.candidates import Candidate
+from compaction_audit.lines.features import describe, gram_scores, wording
+from compaction_audit.models.fitted import Classifier, Features
+from compaction_audit.models.scorer import Scorer
+from compaction_audit.result import Kind
+
+KINDS: tuple[Kind, ...] = ("task", "constraint", "decision")
+TARGETS = ("line", "core", *KINDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    line: float
+    """The probability that a careful reader could list it."""
+    core: float
+    """The probability that every careful reader would."""
+    kinds: dict[Kind, float]
+
+    @property
+    def binding(self) -> float:
+        return (self.line + self.core) / 2
+
+    @property
+    def kind(self) -> Kind:
+        return max(KINDS, key=self.kinds.__getitem__)
+
+
+def classify(candidates: Sequence[Candidate], scorer: Scorer) -> list[Reading]:
+    rows = [describe(candidate) for candidate in candidates]
+    add_text_scores(rows, [candidate.words for candidate in candidates], scorer)
+    scores = {target: Classifier(scorer.weights, target).probability(rows).tolist() for target in TARGETS}
+    return [
+        Reading(scores["line"][row], scores["core"][row], {kind: scores[kind][row] for kind in KINDS})
+        for row in range(len(rows))
+    ]
+
+
+def add_text_scores(rows: Sequence[Features], texts: Sequence[Words], scorer: Scorer) -> None:
+    """What the words alone say about each target: by their n-grams and, with models, by their embedding."""
+    tables = {"grams": gram_scores(texts, scorer.weights["grams"])}
+    if scorer.models:
+        tables["meaning"] = scorer.models.embed([words.text for words in texts]) @ scorer.weights["meaning"]
+    for source, table in tables.items():
+        names = [f"{source}_{target}" for target in TARGETS]
+        for row, scores in zip(rows, table.tolist(), strict=True):
+            row.update(zip(names, scores, strict=True))
+
+
+def guess_kinds(texts: Sequence[Words], scorer: Scorer) -> list[Kind]:
+    """The kinds of pinned lines that name none. They may stand nowhere in the log, so only their words count."""
+    rows = [wording(words) for words in texts]
+    scores = {kind: Classifier(scorer.weights, f"worded_{kind}").logit(rows) for kind in KINDS}
+    return [max(KINDS, key=lambda kind: scores[kind][row]) for row in range(len(rows))]

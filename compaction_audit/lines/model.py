@@ -1,0 +1,64 @@
+"""A line as the stages pass it on, before it has verdicts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from compaction_audit.language import Words, analyse
+from compaction_audit.lines.answers import Answer
+from compaction_audit.lines.classify import Reading
+from compaction_audit.result import Kind, LineOrigin
+
+_SHORTEST_RULE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Retirement:
+    position: int
+    """The message from which the line no longer binds."""
+    at: int
+    reason: str
+    is_revoked: bool = False
+    """The user took it back, so a summary must not repeat it."""
+    is_certain: bool = False
+
+
+@dataclass
+class Tracked:
+    text: str
+    kind: Kind
+    origin: LineOrigin
+    at: int | None
+    position: int
+    """The index of its message. It meets every compaction after that."""
+    reading: Reading
+    answer: Answer | None = None
+    pinned: bool = False
+    must_contain: tuple[str, ...] = ()
+    retirement: Retirement | None = None
+    doubt: float = 0.0
+    """The probability that the user took it back, where that is too low to retire it."""
+    is_opening: bool = False
+    """It is in the user's first message."""
+
+    @cached_property
+    def words(self) -> Words:
+        return analyse(self.text)
+
+    @cached_property
+    def sense(self) -> Words:
+        """What is scored: the meaning of a bare answer, else the line without the reason that it gives."""
+        if self.answer and self.answer.scored:
+            return analyse(self.answer.scored)
+        return without_reason(self.words)
+
+
+def without_reason(words: Words) -> Words:
+    """A summary that keeps the rule and leaves out the "because" has lost nothing."""
+    for _, phrase in words.cues.get("reason", ()):
+        cut = words.text.lower().find(f" {phrase} ")
+        rule, reason = analyse(words.text[:cut].rstrip(" ,;(-")), analyse(words.text[cut:])
+        if cut > 0 and len(rule.terms) >= _SHORTEST_RULE and not reason.has("exception") and not reason.has("proposal"):
+            return rule
+    return words

@@ -1,0 +1,67 @@
+"""Small fitted classifiers, stored as plain arrays. `training/fit.py` makes them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+WEIGHTS = Path(__file__).parent / "weights"
+
+Array = NDArray[Any]
+Features = dict[str, float]
+Weights = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """The sum of a linear model and, optionally, boosted trees, over named features."""
+
+    weights: Weights
+    name: str
+
+    def probability(self, rows: Sequence[Features]) -> Array:
+        return sigmoid(self.logit(rows))
+
+    def logit(self, rows: Sequence[Features]) -> Array:
+        names = self._part("features").tolist()
+        table = np.array([[row[name] for name in names] for row in rows], np.float32).reshape(len(rows), len(names))
+        total: Array = table @ self._part("slopes") + self._part("intercept")
+        return total + self._trees(table) if f"{self.name}.split" in self.weights else total
+
+    def _trees(self, table: Array) -> Array:
+        """All trees in flat arrays. A leaf is its own child, so every row can take the same number of steps."""
+        split, threshold, children = self._part("split"), self._part("threshold"), self._part("children")
+        nodes = np.tile(self._part("roots"), (len(table), 1))
+        for _ in range(int(self._part("depth"))):
+            goes_right = np.take_along_axis(table, split[nodes], axis=1) > threshold[nodes]
+            nodes = children[nodes, goes_right.astype(np.intp)]
+        return self._part("leaf")[nodes].sum(axis=1)  # type: ignore[no-any-return]
+
+    def _part(self, part: str) -> Array:
+        return self.weights[f"{self.name}.{part}"]
+
+
+def sigmoid(logits: Array) -> Array:
+    return 1 / (1 + np.exp(-np.clip(logits, -30, 30)))  # type: ignore[no-any-return]
+
+
+def log_odds(probability: float) -> float:
+    probability = min(max(probability, 0.002), 0.998)
+    return float(np.log(probability / (1 - probability)))
+
+
+@cache
+def load_weights(scorer: str) -> Weights:
+    with np.load(WEIGHTS / f"{scorer}.npz") as stored:
+        return {name: stored[name] for name in stored.files}
+
+
+def digest_of(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]

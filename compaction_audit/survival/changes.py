@@ -1,0 +1,143 @@
+"""The differences between a line and a passage that can be named: a number, a hedge, an exception."""
+
+from __future__ import annotations
+
+import re
+from itertools import combinations
+
+from rapidfuzz import fuzz
+
+from compaction_audit.language import Words, analyse
+from compaction_audit.lines.model import Tracked
+from compaction_audit.models.fitted import Features
+from compaction_audit.survival.passages import Passage
+
+_COMPARED_CUES = ("negation", "obligation", "hedge", "exception", "condition", "once", "standing", "permission")
+_QUOTED = re.compile(r"[\"“]([^\"”]{3,80})[\"”]")
+_LIST = re.compile(r"((?:[\w./-]+(?: [\w./-]+)?, )+[\w./-]+(?: [\w./-]+)?,? (?:and|or|en|of) [\w./-]+)")
+_SIMILAR_NAME = 55
+
+
+def changes(line: Tracked, passage: Passage, around: Words) -> Features:
+    """`around` is the passage with the others that say something of the line, for what may stand in either."""
+    old, new = line.sense, passage.words
+    lost_numbers, new_numbers = _number_change(old, new, around)
+    lost_names = _lost_names(old, around)
+    listed = _listed_terms(old)
+    is_task = line.reading.kinds["task"]
+    looks_done = passage.section == "done" or (new.has("done") and not new.has("open") and not old.has("done"))
+    features = {
+        "has_number": float(bool(old.numbers.stated)),
+        "number_lost": float(bool(lost_numbers)),
+        "number_changed": float(bool(lost_numbers and new_numbers)),
+        "number_kept": float(bool(old.numbers.stated) and not lost_numbers),
+        "numbers_reordered": float(_reordered(old.numbers.stated, new.numbers.stated) > 0),
+        "date_lost": float(bool(old.dates - around.dates)),
+        "date_changed": float(bool(old.dates - around.dates and new.dates - old.dates)),
+        "name_lost": len(lost_names) / max(len(old.names), 1),
+        "name_changed": float(_changed_name(old, new, lost_names) is not None),
+        "quote_changed": float(_changed_quote(old, around) is not None),
+        "item_lost": float(0 < len(listed - around.term_set) <= len(listed) / 2),
+        "reordered": _reordered(tuple(dict.fromkeys(old.terms)), tuple(dict.fromkeys(new.terms))),
+        "voided": float(new.has("void") and not old.has("void") and not old.has("revoke")),
+        "task_done": is_task * looks_done,
+        "task_in_done": is_task * (passage.section == "done"),
+        "task_open": is_task * (passage.section in ("open", "goal")),
+        "once_to_standing": float(
+            old.has("once") and not new.has("once") and (new.has("standing") or new.has("permission"))
+        ),
+    }
+    for cue in _COMPARED_CUES:
+        features[f"{cue}_added"] = float(new.has(cue) and not old.has(cue))
+        features[f"{cue}_lost"] = float(old.has(cue) and not around.has(cue))
+    return features
+
+
+def explain(line: Tracked, passage: Passage, around: Words) -> tuple[str | None, str] | None:
+    """The plainest change, in words, with the verdict that it implies if it implies one."""
+    old, new = line.sense, passage.words
+    lost_numbers, new_numbers = _number_change(old, new, around)
+    if new.has("void") and not old.has("void"):
+        return "altered", f'the summary says "{_cue(new, "void")}"'
+    if lost_numbers and new_numbers:
+        return "altered", f"{_figure(lost_numbers[0])} became {_figure(new_numbers[0])}"
+    if change := _changed_name(old, new, _lost_names(old, around)) or _changed_quote(old, around):
+        return "altered", f"{change[0]} became {change[1]}"
+    if new.has("hedge") and not old.has("hedge"):
+        if old.has("obligation"):
+            return "weakened", f'"{_cue(old, "obligation")}" became "{_cue(new, "hedge")}"'
+        return "weakened", f'softened with "{_cue(new, "hedge")}"'
+    if new.has("exception") and not old.has("exception") and not old.has("condition"):
+        return "weakened", f'"{_cue(new, "exception")}" was added'
+    if old.has("exception") and not around.has("exception"):
+        return None, f'the part from "{_cue(old, "exception")}" is gone'
+    if old.has("once") and not around.has("once"):
+        return None, f'"{_cue(old, "once")}" is gone'
+    if line.kind == "task" and passage.section == "done":
+        return "altered", "shown as done"
+    if lost_numbers:
+        return None, f"{_figure(lost_numbers[0])} is gone"
+    missing = [word for word in old.content if not analyse(word).term_set <= around.term_set]
+    if 0 < len(missing) <= len(old.content) / 3:
+        return None, f"missing: {', '.join(missing[:5])}"
+    return None
+
+
+def _cue(words: Words, cue: str) -> str:
+    return words.cues[cue][0][1]
+
+
+def _figure(value: float) -> str:
+    return f"{value:.10g}"
+
+
+def _number_change(old: Words, new: Words, around: Words) -> tuple[list[float], list[float]]:
+    if not old.numbers.stated:
+        return [], []
+    added = new.numbers.lacking(old.numbers)
+    lost = old.numbers.lacking(new.numbers if added else around.numbers)
+    if lost and added and not old.numbers.lacking(around.numbers) and len(lost) < len(old.numbers.stated):
+        return [], added
+    # 2 hours may have become 120 minutes, but 500 rows have not become 50,000 rows.
+    same_unit = _units(old) & _units(new)
+    return [value for value in lost if same_unit or not new.numbers.converts_to(value)], added
+
+
+def _units(words: Words) -> set[str]:
+    return {
+        unit
+        for figure, unit in zip(words.terms, words.terms[1:], strict=False)
+        if figure[0].isdigit() and unit.isalpha()
+    }
+
+
+def _lost_names(old: Words, around: Words) -> list[str]:
+    return [name for name in old.names if analyse(name).flat not in around.flat]
+
+
+def _changed_name(old: Words, new: Words, lost: list[str]) -> tuple[str, str] | None:
+    others = [name for name in new.names if analyse(name).flat not in old.flat] if lost else []
+    return next(
+        ((a, b) for a in lost for b in others if fuzz.ratio(a, b) >= _SIMILAR_NAME or "/" in a and "/" in b), None
+    )
+
+
+def _changed_quote(old: Words, around: Words) -> tuple[str, str] | None:
+    for quote in _QUOTED.findall(old.text):
+        if analyse(quote).flat not in around.flat:
+            for other in _QUOTED.findall(around.text):
+                if fuzz.ratio(quote, other) >= _SIMILAR_NAME and analyse(other).flat not in old.flat:
+                    return f'"{quote}"', f'"{other}"'
+    return None
+
+
+def _listed_terms(words: Words) -> frozenset[str]:
+    match = _LIST.search(words.text) if ", " in words.text else None
+    return analyse(match[1]).term_set if match else frozenset()
+
+
+def _reordered(old: tuple[object, ...], new: tuple[object, ...]) -> float:
+    """The share of the pairs of common items that stand in the other order."""
+    places = [new.index(item) for item in old[:12] if item in new]
+    pairs = list(combinations(places, 2))
+    return sum(left > right for left, right in pairs) / len(pairs) if pairs else 0.0

@@ -1,0 +1,96 @@
+"""What the model saw after one compaction, indexed by term."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from heapq import nlargest
+from itertools import accumulate, pairwise
+from math import log
+
+from compaction_audit.language import Words, lexicon_for, tokens_of
+from compaction_audit.survival.passages import Passage, passages_of
+from compaction_audit.trace import ContextText
+
+SUMMARIES = ("summary", "older_summary")
+_PASSING_PLACES = ("head", "tail", "restated", "older_summary")
+_LONGEST_TOOL_TEXT = 20_000
+
+
+class Context:
+    def __init__(self, texts: Sequence[ContextText]) -> None:
+        self.texts = texts
+        self.passages: list[Passage] = []
+        self.sources: list[ContextText] = []
+        self.postings: dict[str, list[int]] = defaultdict(list)
+        for source in texts:
+            passages = passages_of(source.text[:_LONGEST_TOOL_TEXT] if source.origin == "tool" else source.text)
+            for index, passage in enumerate(passages, start=len(self.passages)):
+                for term in passage.words.term_set:
+                    self.postings[term].append(index)
+            self.passages += passages
+            self.sources += [source] * len(passages)
+        self.postings = dict(self.postings)
+        self._size = len(self.passages) + 20
+
+    def weight(self, term: str) -> float:
+        """Rare terms count most. The 20 passages added to the size keep a short summary from skewing that."""
+        return log(1 + self._size / (1 + len(self.postings.get(term, ()))))
+
+    def coverage(self, terms: Iterable[str], present: Iterable[str]) -> float:
+        wanted = sorted(set(terms))
+        found = present if isinstance(present, set | frozenset | dict) else set(present)
+        total = sum(map(self.weight, wanted))
+        return sum(self.weight(term) for term in wanted if term in found) / total if total else 0.0
+
+    def rank(self, words: Words, most: int) -> list[tuple[int, float]]:
+        """The passages that cover most of `words`, best first, with the share that each covers."""
+        scores: dict[int, float] = defaultdict(float)
+        total = 0.0
+        for term in dict.fromkeys(words.terms):
+            weight = self.weight(term)
+            total += weight
+            for index in self.postings.get(term, ()):
+                scores[index] += weight
+        return [(index, scores[index] / total) for index in nlargest(most, scores, key=scores.__getitem__)]
+
+    def holding(self, words: Words) -> list[int]:
+        """For each place where `words` stand verbatim, the passage in which they start."""
+        if not words.tokens or not self.postings.keys() >= words.term_set:
+            return []
+        flat, ends = self._flat
+        found, offset = [], flat.find(words.flat)
+        while offset >= 0 and len(found) < 20:
+            found.append(bisect_right(ends, offset))
+            offset = flat.find(words.flat, offset + 1)
+        return found
+
+    def neighbours(self, index: int, reach: int = 1) -> list[int]:
+        nearby = range(max(index - reach, 0), min(index + reach + 1, len(self.passages)))
+        return [other for other in nearby if self.sources[other] is self.sources[index]]
+
+    def is_summary(self, index: int) -> bool:
+        return self.sources[index].where in SUMMARIES
+
+    def is_passing(self, index: int) -> bool:
+        """The next compaction will not keep it."""
+        return self.sources[index].where in _PASSING_PLACES or self.passages[index].section in ("quotes", "draft")
+
+    @cached_property
+    def language(self) -> str:
+        return lexicon_for(tokens_of(" ".join(text.text[:1500] for text in self.texts if text.where == "summary"))).name
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        return any(passage.section == "quotes" for passage in self.passages)
+
+    @cached_property
+    def pairs(self) -> frozenset[tuple[str, str]]:
+        return frozenset(pair for passage in self.passages for pair in pairwise(passage.words.terms))
+
+    @cached_property
+    def _flat(self) -> tuple[str, list[int]]:
+        parts = [passage.words.flat[:-1] if passage.words.tokens else "" for passage in self.passages]
+        return "".join(parts) + " ", list(accumulate(map(len, parts)))

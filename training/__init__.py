@@ -1,0 +1,1 @@
+"""Scripts that fit the weights in `compaction_audit/models/weights`."""

@@ -1,0 +1,139 @@
+"""Fit the classifiers that find lines, name their kind, and see them revoked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from compaction_audit.lines.candidates import Candidate, candidates_of
+from compaction_audit.lines.classify import KINDS, TARGETS
+from compaction_audit.lines.extract import select
+from compaction_audit.lines.features import HASHED_SIZE, describe, hashed_grams, wording
+from compaction_audit.lines.retire import describe_rivals, rivals
+from compaction_audit.models.fitted import Array, Classifier, Features
+from compaction_audit.models.scorer import Scorer
+from compaction_audit.models.semantic import Models
+from training.labelled import FOLDS, Label, Labelled
+from training.learners import fit_classifier, fit_linear
+
+# There are far more written scenarios than real logs, and the real ones should not drown.
+GROUP_WEIGHTS = {"real": 1.0, "cases": 1.0, "hermes": 0.15, "scenarios": 0.4}
+
+
+@dataclass
+class Example:
+    log: Labelled
+    candidate: Candidate
+    features: Features
+    labels: list[Label]
+    embedding: Array | None = None
+
+    def target(self, name: str) -> bool | None:
+        """None where the example says nothing about it."""
+        if name == "line":
+            return bool(self.labels)
+        if name == "core":
+            return any(label.is_core for label in self.labels)
+        return self.labels[0].kind == name if self.labels else None
+
+
+def examples_of(logs: Sequence[Labelled], models: Models | None) -> list[Example]:
+    """Once for each conversation: its other summaries change nothing here."""
+    distinct = {(log.name, log.group): log for log in logs if log.group != "unquoted"}.values()
+    examples = [
+        Example(log, candidate, describe(candidate), log.labels_of(candidate.text, candidate.turn.message.at))
+        for log in distinct
+        for candidate in candidates_of(log.trace)
+        if candidate.turn.window < len(log.trace.compactions)
+    ]
+    if models:
+        for example, vector in zip(examples, models.embed([e.candidate.text for e in examples]), strict=True):
+            example.embedding = vector
+    return examples
+
+
+def fit_lines(examples: Sequence[Example]) -> dict[str, Array]:
+    weights = np.array([GROUP_WEIGHTS[example.log.group] for example in examples])
+    # One long paste should not count for more than a few logs.
+    weights /= np.maximum([len(example.candidate.turn.segments) / 25 for example in examples], 1)
+    rows = [dict(example.features) for example in examples]
+    tables = {"grams": (_gram_table(examples), 3.0)}
+    if examples[0].embedding is not None:
+        tables["meaning"] = (np.stack([example.embedding for example in examples]), 2.0)
+    fitted = {}
+    for source, (table, strength) in tables.items():
+        columns = [_stack(source, target, table, strength, examples, weights, rows) for target in TARGETS]
+        fitted[source] = np.stack(columns, axis=1).astype(np.float32)
+    for target in TARGETS:
+        known = [index for index, example in enumerate(examples) if example.target(target) is not None]
+        labels = [bool(examples[index].target(target)) for index in known]
+        trees = 0 if target in KINDS else 200
+        fitted |= fit_classifier(target, [rows[index] for index in known], labels, weights[known], trees=trees)
+        if target in KINDS:
+            worded = [wording(examples[index].candidate.words) for index in known]
+            fitted |= fit_classifier(f"worded_{target}", worded, labels, weights[known])
+    return fitted
+
+
+def _gram_table(examples: Sequence[Example]) -> sparse.csr_matrix:
+    table = sparse.lil_matrix((len(examples), HASHED_SIZE), dtype=np.float32)
+    for row, example in enumerate(examples):
+        grams = hashed_grams(example.candidate.words)
+        table.rows[row], table.data[row] = grams, [len(grams) ** -0.5] * len(grams)
+    return table.tocsr()
+
+
+def _stack(
+    source: str,
+    target: str,
+    table: Array,
+    strength: float,
+    examples: Sequence[Example],
+    weights: Array,
+    rows: list[Features],
+) -> Array:
+    """Fit a score from the text alone. The next model sees it as it is on logs that it was not fitted on."""
+    known = np.array([example.target(target) is not None for example in examples])
+    labels = np.array([bool(example.target(target)) for example in examples])
+    folds = np.array([example.log.fold for example in examples])
+    slopes, intercept = fit_linear(table[known], labels[known], weights[known], strength)
+    for fold in range(FOLDS):
+        unseen, seen = np.flatnonzero(folds == fold), known & (folds != fold)
+        if len(unseen):
+            own_slopes, own_intercept = fit_linear(table[seen], labels[seen], weights[seen], strength)
+            for index, score in zip(unseen, table[unseen] @ own_slopes + own_intercept - intercept, strict=True):
+                rows[index][f"{source}_{target}"] = float(score)
+    return slopes
+
+
+def fit_revocation(examples: Sequence[Example], scorer: Scorer) -> dict[str, Array]:
+    """The labels say which lines were revoked but not by what, so each round takes the likeliest sentence for it."""
+    by_log: dict[int, list[Example]] = {}
+    for example in examples:
+        by_log.setdefault(id(example.log), []).append(example)
+    rows, bags, weights = [], [], []
+    for own in by_log.values():
+        log, candidates = own[0].log, [example.candidate for example in own]
+        labels = {id(example.candidate): example.labels for example in own}
+        found = [entry for entry in select(candidates, scorer, scorer.threshold("line")) if labels[id(entry[1])]]
+        pairs = list(rivals(found, candidates))
+        for (_, said, _), row in zip(pairs, describe_rivals(pairs, scorer), strict=True):
+            retired = [label for label in labels[id(said)] if "retired" in label.verdicts.values()]
+            # A real log's retired line was mostly finished, not revoked.
+            if not retired or (log.group != "real" and retired == labels[id(said)] and retired[0].kind != "task"):
+                rows.append(row)
+                bags.append(id(said) if retired else 0)
+                weights.append(0.15 if log.group == "hermes" else 1.0)
+    scores = np.array([2 * row["revokes"] + row["rethinks"] + row["other_number"] + 4 * row["shared"] for row in rows])
+    bag_of = np.array(bags)
+    for _ in range(3):
+        chosen = [np.flatnonzero(bag_of == bag)[scores[bag_of == bag].argmax()] for bag in dict.fromkeys(bags) if bag]
+        used = [*chosen, *np.flatnonzero(bag_of == 0)]
+        fitted = fit_classifier(
+            "revoked", [rows[i] for i in used], [bool(bags[i]) for i in used], [weights[i] for i in used], strength=0.3
+        )
+        scores = Classifier(fitted, "revoked").logit(rows)
+    return fitted
