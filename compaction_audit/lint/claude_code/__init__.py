@@ -1,0 +1,1 @@
+"""Claude Code: settings.json and settings.local.json."""

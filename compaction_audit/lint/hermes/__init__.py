@@ -1,0 +1,1 @@
+"""Hermes Agent: config.yaml, and the home around it."""

@@ -1,0 +1,31 @@
+"""Text -> document. Each syntax is read by the rules that its agent reads it by."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from compaction_audit import limits
+from compaction_audit.errors import InputError
+from compaction_audit.lint.document import Document, Syntax
+from compaction_audit.lint.syntax.json_text import parse_json
+from compaction_audit.lint.syntax.toml_text import parse_toml
+from compaction_audit.lint.syntax.yaml_text import parse_yaml
+
+_PARSERS = {"yaml": parse_yaml, "json": parse_json, "toml": parse_toml}
+
+
+def parse(text: str, syntax: Syntax, path: Path) -> Document:
+    if len(text) > limits.MAX_YAML_BYTES:
+        message = f"this file is larger than {limits.MAX_YAML_BYTES // limits.MIB} MiB"
+        raise InputError(message, path=path, hint="check that it is the settings file you meant")
+    try:
+        root = _PARSERS[syntax](text, path)
+    except RecursionError:
+        raise InputError("values are nested too deep", path=path, hint="write the values out plainly") from None
+    if not isinstance(root.value, dict):
+        raise InputError(
+            "this file holds no settings: it is not a mapping of keys to values",
+            path=path,
+            hint="name a Hermes home or config.yaml, Claude Code's settings.json or Codex's config.toml",
+        )
+    return Document(text, syntax, root)
