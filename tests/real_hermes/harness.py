@@ -34,7 +34,7 @@ class Hermes:
     @property
     def variables(self):
         """What a process needs in its environment to use this home. Other hosts go to the mock's refusing proxy."""
-        proxies = {name: self.model.address for name in ("http_proxy", "https_proxy", "all_proxy")}
+        proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), self.model.address)
         proxies["no_proxy"] = "127.0.0.1"
         return {"HERMES_HOME": str(self.home), **proxies, **{name.upper(): value for name, value in proxies.items()}}
 

@@ -1,0 +1,130 @@
+"""What the steps of one round share."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from compaction_audit.files import write_atomically
+from compaction_audit.loop import package
+from compaction_audit.loop.agents import AgentRun, run_agent
+from compaction_audit.loop.authority import Authority, matches, script_of
+from compaction_audit.loop.commands import Completed, Shell
+from compaction_audit.loop.git import Repo
+from compaction_audit.loop.harness import Auditor
+from compaction_audit.loop.package import Package
+from compaction_audit.loop.records import Agent, Finding, Round
+from compaction_audit.loop.settings import CommandName
+from compaction_audit.loop.workspace import Workspace
+from compaction_audit.masking import mask_secrets, printable
+
+MAX_EVIDENCE_BYTES = 10 * 1024 * 1024
+
+_NOT_CODE = (package.ROUNDS, package.STATE, package.FACTS, package.PLAN)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def hash_files(repo: Repo, commit: str, patterns: Iterable[str] = ("**",)) -> str:
+    """A hash of the matching files. The loop's records, facts and plan change no result, and are left out."""
+    wanted = list(patterns)
+    entries = repo.entries(commit).items()
+    return digest([pair for pair in entries if matches(pair[0], wanted) and not matches(pair[0], _NOT_CODE)])
+
+
+def hash_command(repo: Repo, commit: str, command: str | None) -> str | None:
+    files = repo.entries(commit)
+    return digest(command, files.get(script_of(command, files) or "")) if command else None
+
+
+def names(paths: Iterable[str], most: int = 5) -> str:
+    listed = [printable(path) for path in paths]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+class Bench:
+    def __init__(self, goals: Package, workspace: Workspace, round_: Round, say: Callable[[str], None]) -> None:
+        self.goals = goals
+        self.settings = goals.settings
+        self.workspace = workspace
+        self.repo = workspace.repo
+        self.round = round_
+        self.authority = Authority(goals.settings, self.repo, workspace.head)
+        self.auditor = Auditor(goals.root, goals.settings)
+        self.shell = Shell(goals.settings, goals.root, workspace.private.folder)
+        self.drafts = workspace.private.drafts
+        self.folder = f"{package.ROUNDS}/{round_.name}"
+        self._say = say
+
+    def say(self, text: str) -> None:
+        self._say(f"round {self.round.number}: {text}")
+
+    def keep(self, name: str, content: str | bytes) -> None:
+        """Add a file to the round's records. Text is masked, since the records are committed."""
+        write_atomically(self.drafts / name, mask_secrets(content) if isinstance(content, str) else content)
+
+    def run(self, name: CommandName, *, log: str | None = None, stdin: bytes = b"") -> Completed:
+        done = self.shell.run(name, stdin=stdin)
+        if not done.ok or (log and done.output):
+            self.keep(log or f"{name}.txt", done.output)
+        return done
+
+    def prepare(self) -> None:
+        """Back to the fixture, in a healthy environment."""
+        self.run("reset").require_ok()
+        self.run("preflight").require_ok()
+
+    def run_agent(self, agent: Agent, prompt: bytes, label: str) -> AbstractContextManager[AgentRun]:
+        logs = self.workspace.private.logs / self.round.name / label
+        places = self.settings.traces.get(agent, [])
+        return run_agent(self.shell, agent, prompt, places=places, root=self.goals.root, keep_logs_in=logs)
+
+    def keep_evidence(self, run: AgentRun, label: str) -> None:
+        self.keep(f"{label}/answer.txt", run.done.stdout)
+        if run.done.stderr:
+            self.keep(f"{label}/stderr.txt", run.done.stderr)
+        for path in run.files:
+            relative = path.relative_to(run.out)
+            if path.stat().st_size > MAX_EVIDENCE_BYTES:
+                self.round.note(f"{names([str(relative)])} is too large to keep as evidence.")
+            elif not any(part.lower().startswith(".git") for part in relative.parts):
+                self.keep(f"{label}/files/{relative}", _text_or_bytes(path))
+
+    def report(self, findings: Iterable[Finding], label: str | None = None) -> None:
+        """A line that several samples of one measurement lose is one finding."""
+        run = f"{self.round.name}/{label}" if label else None
+        seen = {_identity(finding) for finding in self.round.harness}
+        for finding in findings:
+            path = Path(finding.path)
+            shown = path.relative_to(self.goals.root) if path.is_relative_to(self.goals.root) else path
+            placed = finding.model_copy(update={"path": str(shown), "run": run})
+            if _identity(placed) not in seen:
+                seen.add(_identity(placed))
+                self.round.harness.append(placed)
+
+    def sweep(self) -> None:
+        """Undo what the loop's commands wrote into the work tree."""
+        swept = self.workspace.sweep()
+        new = [path for path in swept if path not in self.round.by_products]
+        self.round.by_products += new
+        if new:
+            self.round.note(
+                f"Changed while the loop's commands ran, and undone: {names(new)}. The changes are in "
+                f"{self.folder}/saved/. Let git ignore what the commands write."
+            )
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return finding.agent, finding.gap_class, finding.text, finding.verdict, (finding.run or "").rsplit("-", 1)[0]
+
+
+def _text_or_bytes(path: Path) -> str | bytes:
+    data = path.read_bytes()
+    try:
+        return data if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return data

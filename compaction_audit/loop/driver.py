@@ -1,0 +1,175 @@
+"""Send one approved request through fresh interactions, collect the evidence, and have it scored."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeGuard
+
+from compaction_audit.loop.agents import AgentRun
+from compaction_audit.loop.bench import Bench, digest, hash_command, hash_files
+from compaction_audit.loop.commands import Completed, UnhealthyError
+from compaction_audit.loop.harness import gap_of
+from compaction_audit.loop.records import GAP_CLASSES, VERSION, Gap, Measurement, Provenance, Sample, indented_json
+from compaction_audit.trace import Trace
+
+EVIDENCE = "evidence.json"
+
+
+@dataclass(frozen=True)
+class _Taken:
+    sample: Sample
+    fixture: str
+    models: set[str]
+
+
+def measure(bench: Bench, request: str, label: str) -> Measurement:
+    """Raises UnhealthyError, and then there is no score."""
+    settings, repo, revision = bench.settings, bench.repo, bench.workspace.shown
+    judge = hash_command(repo, revision, settings.judge)
+    judge_counts = bench.goals.direction.trusts(judge)
+    taken = []
+    for number in range(1, settings.samples + 1):
+        bench.say(f"sending {request} ({number} of {settings.samples})")
+        taken.append(_sample(bench, request, f"{label}-{number}", judge_counts))
+
+    fixtures = sorted({one.fixture for one in taken})
+    if len(fixtures) > 1 and not settings.fixture:
+        bench.round.note("`effects` printed different states after `reset`. Mend `reset`, or name files in `fixture`.")
+    models = sorted({model for one in taken for model in one.models})
+    provenance = Provenance(
+        fixture=hash_files(repo, revision, settings.fixture) if settings.fixture else digest(settings.reset, fixtures),
+        revision=revision,
+        model=", ".join(models) or settings.model or "unknown",
+        contract=hash_files(repo, revision, settings.contract or [*settings.free, *settings.propose]),
+        scorer=digest(
+            hash_command(repo, revision, settings.score),
+            hash_files(repo, revision, settings.frozen),
+            judge if judge_counts else None,
+        ),
+        audit=bench.auditor.signature,
+        judge=judge,
+        judge_counts=judge_counts,
+    )
+    return Measurement(request=request, provenance=provenance, samples=[one.sample for one in taken])
+
+
+def _sample(bench: Bench, name: str, label: str, judge_counts: bool) -> _Taken:
+    request = bench.goals.request(name)
+    bench.prepare()
+    fixture = _effects(bench)
+    bench.keep(f"{label}/request.txt", request)
+    with bench.run_agent("drive", request, label) as run:
+        bench.keep_evidence(run, label)
+        run.done.require_started()
+        effects = _effects(bench)
+        if not run.done.ok:
+            # A product that fails is evidence, unless the environment failed under it.
+            bench.run("preflight").require_ok()
+            bench.round.note(f"`drive` {run.done.problem}")
+        findings = [*run.unreadable, *bench.auditor.findings("drive", run.traces)]
+        bench.report(findings, label)
+        evidence = {
+            "version": VERSION,
+            "request": request.decode("utf-8-sig", "replace"),
+            "request_name": name,
+            **_observed(run),
+            "effects_before": fixture.stdout,
+            "effects": effects.stdout,
+            "effects_status": effects.status,
+        }
+        bench.keep(f"{label}/{EVIDENCE}", indented_json(evidence).encode())
+        given = json.dumps({**evidence, "out": str(run.out)}, default=str).encode()
+        score, gaps = _score(bench, "score", given, label)
+        judged = _judge(bench, given, label, judge_counts)
+    if judged and judge_counts:
+        score, gaps = (score + judged[0]) / 2, gaps + judged[1]
+    sample = Sample(
+        run=f"{bench.round.name}/{label}",
+        score=score,
+        gaps=gaps,
+        lost=[gap_of(finding).claim for finding in findings if finding.gap_class],
+        judge=judged[0] if judged else None,
+        exit_status=run.done.status,
+        seconds=run.done.seconds,
+    )
+    return _Taken(sample, digest(fixture.stdout), {trace.model for trace in run.traces if trace.model})
+
+
+def _effects(bench: Bench) -> Completed:
+    """A state that is missing is evidence too, so only a command that cannot run is unhealthy."""
+    done = bench.shell.run("effects")
+    done.require_started()
+    if done.status is None:
+        done.require_ok()
+    return done
+
+
+def _observed(run: AgentRun) -> dict[str, Any]:
+    calls = _tool_calls(run.traces)
+    return {
+        "answer": run.done.stdout,
+        "exit_status": run.done.status,
+        "tool_calls": calls,
+        "rejected_actions": [call for call in calls if call["rejected"]],
+        "files": [path.relative_to(run.out).as_posix() for path in run.files],
+    }
+
+
+def _tool_calls(traces: Sequence[Trace]) -> list[dict[str, Any]]:
+    calls: list[dict[str, Any]] = []
+    for trace in traces:
+        by_id: dict[str | None, dict[str, Any]] = {}
+        for message in trace.messages:
+            for call in message.tool_calls:
+                calls.append({"name": call.name, "arguments": dict(call.arguments), "rejected": False})
+                by_id[call.id] = by_id[None] = calls[-1]
+            if (message.is_error or message.channel == "refusal") and message.tool_call_id in by_id:
+                by_id[message.tool_call_id]["rejected"] = True
+    return calls
+
+
+def _judge(bench: Bench, evidence: bytes, label: str, counts: bool) -> tuple[float, list[Gap]] | None:
+    try:
+        return _score(bench, "judge", evidence, label) if bench.settings.judge else None
+    except UnhealthyError as error:
+        if counts:
+            raise
+        bench.round.note(str(error))
+        return None
+
+
+def _score(bench: Bench, name: Literal["score", "judge"], evidence: bytes, label: str) -> tuple[float, list[Gap]]:
+    done = bench.run(name, log=f"{label}/{name}.txt", stdin=evidence)
+    done.require_ok()
+    data = _last_object(done.stdout)
+    score, gaps = data.get("score"), data.get("gaps") or []
+    if not _is_number(score) or not isinstance(gaps, list):
+        raise UnhealthyError(name, 'printed no JSON of the form {"score": 0.5, "gaps": [...]}')
+    return float(score), [_gap(gap if isinstance(gap, dict) else {"claim": gap}) for gap in gaps]
+
+
+def _last_object(text: str) -> dict[str, Any]:
+    """A script may print other lines before its result."""
+    for start in (0, text.rfind("\n{") + 1):
+        with suppress(ValueError, RecursionError):
+            data, _ = json.JSONDecoder().raw_decode(text[start:].lstrip("\ufeff \t\r\n"))
+            if isinstance(data, dict) and "score" in data:
+                return data
+    return {}
+
+
+def _gap(data: dict[str, Any]) -> Gap:
+    named, size = str(data.get("class")).strip().lower(), data.get("size")
+    return Gap(
+        gap_class=next((known for known in GAP_CLASSES if known == named), None),
+        claim=str(data.get("claim") or "The score command gave no claim."),
+        size=size if _is_number(size) else None,
+    )
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
