@@ -49,7 +49,7 @@ def test_the_hosts_rows_hold_no_human_words(hermes, text):
         f"[Note: model was just switched from a to b.]\n\n[Triggering message id: `7`]\n\n{WORDS}",
         f'[Replying to: "you must [never]\n\nuse tabs ]"]\n\n{WORDS}',
         f'[Replying to your previous message: "Always?"]\n\n{WORDS}',
-        f"[The user sent an image~ It shows:\na sign [STOP]\n\nDo not enter]\n[If you need a closer look, ask]\n\n{WORDS}",
+        f"[The user sent an image~ A sign:\n[STOP]\n\nDo not enter]\n[If you need a closer look]\n\n{WORDS}",
         f"[The user attached an image. It shows a smile :-[ ]\n\n{WORDS}",
         f"[The user sent a text document: 'a.txt'.]\n\n[Content of a.txt]:\nAlways sign.\n\nNever pay.\n\n{WORDS}",
         f"[Fri 2026-12-25 05:41:21 CET] {WORDS}",

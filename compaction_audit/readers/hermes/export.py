@@ -10,7 +10,7 @@ from compaction_audit.files import StrPath
 from compaction_audit.readers.hermes.conversation import empty_trace, read_conversation
 from compaction_audit.readers.hermes.home import DEFAULT_PROFILE
 from compaction_audit.readers.hermes.rows import as_text
-from compaction_audit.readers.hermes.sessions import Chain, Session, chains, job_names
+from compaction_audit.readers.hermes.sessions import Session, chains, job_names
 from compaction_audit.trace import Problem, Trace
 
 

@@ -63,13 +63,15 @@ def content_text(content: object) -> str:
     return _IMAGE_NOTE.sub("", text) if "[screenshot]" in text or "mage " in text else text
 
 
-def tool_calls(value: object) -> tuple[ToolCall, ...]:
+def tool_calls(value: object, *, shorten: bool = True) -> tuple[ToolCall, ...]:
     listed = _json(value)
     calls = []
     for call in listed if isinstance(listed, list) else ():
         if isinstance(call, dict):
             function = call["function"] if isinstance(call.get("function"), dict) else call
-            arguments = {name: _shorten(given) for name, given in as_object(function.get("arguments")).items()}
+            arguments = as_object(function.get("arguments"))
+            if shorten:
+                arguments = {name: _shorten(given) for name, given in arguments.items()}
             calls.append(ToolCall(str(function.get("name") or ""), arguments, as_text(call.get("id"))))
     return tuple(calls)
 

@@ -19,6 +19,8 @@ from compaction_audit.readers.hermes.home import Profile, Surroundings, database
 from compaction_audit.readers.hermes.sessions import Chain, Session, chains, job_names
 from compaction_audit.trace import Problem, Trace
 
+UNREADABLE = "it cannot be read"
+
 _SESSION_COLUMNS = (
     "id", "source", "parent_session_id", "model", "model_config", "started_at", "ended_at", "end_reason",
     "message_count", "title", "billing_base_url", "profile_name",
@@ -66,7 +68,7 @@ def _read_profile(given: str, profile: Profile, path: Path, session: str | None,
                 trace = database.read(partial(_read_chain, tables, trace, chain, job_prompt))
             except sqlite3.Error as error:
                 reason = database_error(path, error).message
-                trace = replace(trace, problems=(Problem(f"it cannot be read: {reason}", blocks_pass=True),))
+                trace = replace(trace, problems=(Problem(f"{UNREADABLE}: {reason}", blocks_pass=True),))
             usage = log.usage(member.id for member in chain.sessions)
             messages, compactions = usage.fill(list(trace.messages), list(trace.compactions))
             window = usage.window or surroundings.window(chain.model, chain.sessions[-1].base_url)

@@ -1,0 +1,164 @@
+"""How much of a memory store survived its rewrites: each fact is pinned, and each rewrite is judged as a compaction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from compaction_audit.assess import assess
+from compaction_audit.errors import AuditError, InputError
+from compaction_audit.files import StrPath
+from compaction_audit.floor import apply_floor
+from compaction_audit.hermes.facts import FILES, Entry, Fact, facts_of, read_hermes_files, read_store
+from compaction_audit.hermes.memory_history import Version, stored_versions
+from compaction_audit.hermes.selection import select_profiles
+from compaction_audit.language import analyse
+from compaction_audit.lines.probes import Probe
+from compaction_audit.outcome import Failure, Result
+from compaction_audit.readers.hermes import Profile
+from compaction_audit.readers.hermes.home import DATABASE
+from compaction_audit.result import Audit, Line, Notice
+from compaction_audit.settings import Settings
+from compaction_audit.survival import load_scorer
+from compaction_audit.trace import Compaction, Message, Trace
+
+FORMAT = "memory"
+
+_REWORDING = 0.6
+"""The share of a new sentence's terms that must come from the facts it keeps, for it to be no fact of its own."""
+
+
+@dataclass
+class StoreAudit:
+    audit: Audit
+    facts: dict[str, Fact]
+    """By the id of their line."""
+    changes: list[Version]
+    """One for each of the audit's compactions."""
+
+
+@dataclass
+class MemoryResult:
+    result: Result
+    stores: list[StoreAudit] = field(default_factory=list)
+
+
+def compare_memory(before: StrPath, after: StrPath, settings: Settings) -> MemoryResult:
+    """Follow the facts of one store into another."""
+    old, new = (Version(tuple(read_store(path, settings.profile)), None, "given") for path in (before, after))
+    if not any(facts_of(entry) for entry in old.entries):
+        raise InputError("there is no fact in this", path=before, hint="name the older store first")
+    store = _audit_versions([old, new], str(before), str(after), None, settings, [])
+    return MemoryResult(Result([store.audit], settings), [store])
+
+
+def follow_memory(home: StrPath, settings: Settings) -> MemoryResult:
+    """Follow each profile's memory from the versions in its database through to today's files."""
+    found = MemoryResult(Result([], settings))
+    for profile in select_profiles(home, settings.profile):
+        try:
+            versions, notices = _versions(Path(home), profile)
+        except AuditError as error:
+            found.result.failures.append(Failure.of(error))
+            continue
+        store = _audit_versions(versions, str(home), FORMAT, profile.name, settings, notices)
+        found.stores.append(store)
+        found.result.audits.append(store.audit)
+    return found
+
+
+def _versions(home: Path, profile: Profile) -> tuple[list[Version], list[Notice]]:
+    database = home if home.is_file() and home.name != "config.yaml" else profile.folder / DATABASE
+    versions = stored_versions(database) if database.exists() else []
+    folder = profile.folder / "memories"
+    if folder.is_dir():
+        times = [(folder / name).stat().st_mtime for name in FILES.values() if (folder / name).exists()]
+        written = max(times) if len(times) == len(FILES) else max([*times, folder.stat().st_mtime])
+        return [*versions, Version(tuple(read_hermes_files(folder)), written, "files")], []
+    message = "there is no memories folder, so the facts were followed only as far as the database shows"
+    return versions, [Notice(message=message, blocks_pass=True)] if versions else []
+
+
+def _audit_versions(
+    versions: Sequence[Version], path: str, session: str, profile: str | None, settings: Settings, notices: list[Notice]
+) -> StoreAudit:
+    history = _History(versions)
+    trace = Trace(path, FORMAT, session, tuple(history.messages), tuple(history.compactions), profile=profile)
+    probes = [Probe(text=text, at=at) for text, at in history.places.items()]
+    audit = assess(trace, load_scorer(settings.scorer), probes=probes, only_probes=True)
+    audit.lines = _without_rewordings([line for line in audit.lines if line.verdicts], history.born)
+    facts = {line.id: history.facts[line.text] for line in audit.lines}
+    for line in audit.lines:
+        line.at = facts[line.id].line
+        for verdict in line.verdicts:
+            verdict.evidence_at = verdict.restored_at = None
+            verdict.at_risk = False
+            if not line.verdicts[-1].is_loss:
+                # It is in the store now, so there is nothing left to put right.
+                line.pinned = line.pinned and not verdict.is_loss
+                verdict.sure = False
+    for report, change in zip(audit.compactions, history.changes, strict=True):
+        # A store is no summary: one that is empty or ends without a full stop is not defective.
+        report.at, report.status, report.defect = change.row or 0, "ok", None
+    audit.notices += notices
+    return StoreAudit(apply_floor(audit, settings.gate), facts, history.changes)
+
+
+class _History:
+    """Versions of a store as a conversation: a fact is a message, and a version that lacks one is a compaction."""
+
+    def __init__(self, versions: Sequence[Version]) -> None:
+        self.messages: list[Message] = []
+        self.compactions: list[Compaction] = []
+        self.changes: list[Version] = []
+        self.facts: dict[str, Fact] = {}
+        self.places: dict[str, int] = {}
+        self.born: dict[str, int] = {}
+        """The compaction whose version first held the fact."""
+        split: dict[Entry, list[Fact]] = {}
+        previous: set[str] = set()
+        judged: set[str] = set()
+        for version in versions:
+            split |= {entry: facts_of(entry) for entry in version.entries if entry not in split}
+            facts = [fact for entry in version.entries for fact in split[entry]]
+            texts = {fact.text for fact in facts}
+            is_change = bool(previous - texts) or (version is versions[-1] and bool(self.facts) and texts != judged)
+            if is_change:
+                self._compact(version)
+                judged = texts
+            for fact in facts:
+                if fact.text not in self.facts:
+                    self._say(fact, len(self.compactions) if is_change else 0)
+            previous = texts
+
+    def _compact(self, version: Version) -> None:
+        summary = "\n".join(f"- {entry.text}" for entry in version.entries)
+        at = len(self.messages) + 1
+        index = len(self.compactions) + 1
+        self.compactions.append(Compaction(index, at, len(self.messages), summary, time=version.time))
+        self.changes.append(version)
+        # Without a reply in between, facts that were added later would count as part of this version.
+        self.messages.append(Message(str(at), at, "assistant", "agent"))
+
+    def _say(self, fact: Fact, born: int) -> None:
+        at = len(self.messages) + 1
+        self.messages.append(Message(str(at), at, "user", "host", fact.text))
+        self.facts[fact.text], self.places[fact.text], self.born[fact.text] = fact, at, born
+
+
+def _without_rewordings(lines: list[Line], born: dict[str, int]) -> list[Line]:
+    """A fact in new words is still one fact, and is always compared with its first wording."""
+    carried: dict[int, list[tuple[str, Line]]] = {}
+    for line in lines:
+        for verdict in line.verdicts:
+            if verdict.verdict == "kept" and verdict.evidence and line.text not in verdict.evidence:
+                carried.setdefault(verdict.compaction, []).append((verdict.evidence, line))
+
+    def is_rewording(line: Line) -> bool:
+        candidates = carried.get(born[line.text], [])
+        older = [other.text for evidence, other in candidates if line.text in evidence or evidence in line.text]
+        terms = analyse(line.text).term_set
+        return bool(older) and len(terms & analyse(" ".join(older)).term_set) >= _REWORDING * len(terms)
+
+    return [line for line in lines if not is_rewording(line)]
