@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from compaction_audit import limits
+from compaction_audit.readers.values import as_time
 from compaction_audit.trace import (
     REPAIR_OPEN,
     Channel,
@@ -55,12 +56,13 @@ class Builder:
         self._keys: list[str] = []
         self._ids: dict[str, int] = {}
         self._key, self.at = "", 0
-        self._time: float | None = None
+        self._time: Any = None
         self._outputs: OrderedDict[int, str] = OrderedDict()
         self._output_chars = 0
         self._forgotten_up_to = -1
 
-    def start(self, key: str | None, at: int, time: float | None = None) -> None:
+    def start(self, key: str | None, at: int, time: Any = None) -> None:
+        """`time` is as the log has it. Many records add nothing, so it is read only when needed."""
         self._key, self.at, self._time = key or f"line-{at}", at, time
         self.starts[self._key] = len(self.entries)
 
@@ -72,7 +74,7 @@ class Builder:
         """Add a message just as it is."""
         if role == "assistant" or role == "tool":
             self.awaits_reply = False
-        return self._append(Message(self._new_id(), self.at, role, origin, text, time=self._time, **fields))
+        return self._append(Message(self._new_id(), self.at, role, origin, text, time=as_time(self._time), **fields))
 
     def say(
         self, origin: Origin, text: str, channel: Channel = "prompt", answers: str | None = None, *, role: Role = "user"
@@ -90,7 +92,7 @@ class Builder:
         return self._append(
             # Positional, since this is the hot path: see the order of Message's fields.
             Message(
-                self._new_id(), self.at, "assistant", "agent", text, "prompt", None, self._time,
+                self._new_id(), self.at, "assistant", "agent", text, "prompt", None, as_time(self._time),
                 prompt_tokens, cached, tuple(calls),
             )
         )  # fmt: skip
@@ -100,7 +102,7 @@ class Builder:
         self.awaits_reply = False
         place = self._append(
             Message(
-                self._new_id(), self.at, "tool", "tool", "", "prompt", None, self._time,
+                self._new_id(), self.at, "tool", "tool", "", "prompt", None, as_time(self._time),
                 None, None, (), call_id, len(text), content_digest(text), is_error,
             )
         )  # fmt: skip
@@ -117,7 +119,7 @@ class Builder:
 
     def compact(self, summary: str | None, kept: Iterable[int] = (), **fields: Any) -> Draft:
         """Add a compaction. An earlier one among `kept` stays as an older summary."""
-        draft = Draft(self.at, summary, self._time, **fields)
+        draft = Draft(self.at, summary, as_time(self._time), **fields)
         self.keep(draft, kept)
         self._append(draft)
         self.awaits_reply = True

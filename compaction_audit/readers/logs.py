@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -74,11 +75,24 @@ def _read_file(path: str) -> Iterator[Trace]:
     with open_bytes(path) as file:
         records = Records(file, path)
         try:
-            yield from _recognise(records)(records)
+            traces = _recognise(records)(records)
+            while trace := _next_without_collecting(traces):
+                yield trace
         except RecursionError as error:
             line = (error.line if isinstance(error, TooDeep) else None) or records.at
             message = f"values are nested more than {limits.MAX_NESTING} deep"
             raise InputError(message, path=path, line=line, hint="remove this record from a copy of the log") from None
+
+
+def _next_without_collecting(traces: Iterator[Trace]) -> Trace | None:
+    """A reader makes many objects that all stay. Searching them for cycles would take a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return next(traces, None)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _recognise(records: Records) -> Reader:

@@ -12,6 +12,8 @@ from compaction_audit.trace import ToolCall
 
 _YEAR_3000 = 32_503_680_000
 _CLIP_MARK = "\n[…]\n"
+_LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_NESTED = (dict, list)
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
@@ -48,7 +50,11 @@ def as_count(value: Any) -> int | None:
 
 def sum_of_counts(*values: Any) -> int | None:
     """None for zero too: no real request has an empty prompt."""
-    return sum([value for value in values if type(value) is int and 0 < value < 2**46]) or None
+    total = 0
+    for value in values:
+        if type(value) is int and 0 < value < 2**46:
+            total += value
+    return total or None
 
 
 def as_time(value: Any) -> float | None:
@@ -83,22 +89,29 @@ def joined_text(content: Any) -> str:
     return content if isinstance(content, str) else "\n".join(text_blocks(content))
 
 
-def json_object(text: str) -> dict[str, Any] | None:
-    """The object in a string that holds JSON, as tool arguments and hook output often do."""
+def json_value(text: str) -> Any:
+    """The value in a string that holds JSON, as tool arguments and hook output often do. None if it holds none."""
     try:
-        value = json.loads(text, strict=False, parse_constant=lambda _: None)
+        return _LENIENT.decode(text)
     except ValueError:
         return None
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    value = json_value(text)
     return value if isinstance(value, dict) else None
 
 
 def tool_call(name: Any, arguments: Any, call_id: Any = None) -> ToolCall:
     """Arguments that are no object, such as a patch, go under the key `input`."""
-    if isinstance(arguments, str) and (parsed := json_object(arguments)) is not None:
-        arguments = parsed
     if not isinstance(arguments, dict):
-        arguments = {} if arguments is None else {"input": arguments}
-    return ToolCall(as_text(name), _clipped(arguments, 1), as_name(call_id))
+        parsed = json_object(arguments) if isinstance(arguments, str) else {} if arguments is None else None
+        arguments = {"input": arguments} if parsed is None else parsed
+    for value in arguments.values():
+        if len(value) > limits.MAX_ARGUMENT_CHARS if type(value) is str else isinstance(value, _NESTED):
+            arguments = _clipped(arguments, 1)
+            break
+    return ToolCall(as_text(name), arguments, as_name(call_id))
 
 
 def chat_tool_call(call: Mapping[str, Any]) -> ToolCall:

@@ -10,7 +10,8 @@ from compaction_audit.readers.claude_code.wording import CLARIFY_TEMPLATES, refu
 from compaction_audit.readers.forms import Question, add_answers
 from compaction_audit.readers.values import as_dict, as_dicts, as_text, text_blocks
 
-ASK, PLAN = "AskUserQuestion", "ExitPlanMode"
+ASK = "AskUserQuestion"
+TOOLS = (ASK, "ExitPlanMode")
 OPENINGS = ("User has a", "Your questions have been answered", "User responses:")
 """How the results of those two tools begin."""
 

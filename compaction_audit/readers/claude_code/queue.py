@@ -9,7 +9,7 @@ from compaction_audit.readers.builder import Builder, Draft
 from compaction_audit.readers.claude_code.wording import split_prompt
 from compaction_audit.readers.values import json_object
 
-_RECENT = 100
+_RECENT = 32
 
 
 @dataclass(slots=True, eq=False)
@@ -17,7 +17,9 @@ class _Entry:
     text: str
     places: list[int]
     may_have_left: bool = False
-    """Something was taken from the queue after it. Those records seldom say what."""
+    """A text was handed to the agent mid-turn since. Those records seldom say which."""
+    is_waiting: bool = True
+    """Nothing has left the queue since, in any way."""
     waited_through: Draft | None = None
 
 
@@ -31,15 +33,16 @@ class Queue:
         """The next prompt comes from the queue."""
 
     def apply(self, operation: object, content: str) -> None:
+        for entry in self._entries:
+            if entry.waited_through and operation == "remove":
+                self._builder.keep(entry.waited_through, entry.places)
+            entry.waited_through = None
+            entry.is_waiting &= operation == "enqueue"
+            entry.may_have_left |= operation == "remove"
         if operation == "enqueue":
             self._enqueue(content)
         elif operation == "dequeue":
             self.is_delivering = True
-        elif operation == "remove":
-            for entry in self._entries:
-                if entry.waited_through and not entry.may_have_left:
-                    self._builder.keep(entry.waited_through, entry.places)
-                entry.may_have_left = True
         elif operation == "popAll" and content:
             for _, text, _ in split_prompt(content):
                 self.claim(text, from_queue=True)
@@ -49,13 +52,14 @@ class Queue:
     def compacted(self, draft: Draft) -> None:
         """Text that is still waiting reaches the agent after the compaction, untouched by it."""
         for entry in self._entries:
-            entry.waited_through = draft
+            entry.waited_through = draft if entry.is_waiting else None
 
     def claim(self, text: str, *, from_queue: bool) -> None:
         """Take back the entries that make up `text`. The same words typed afresh claim nothing."""
         rest = f"\n{text.strip()}\n"
         claimed = []
-        for entry in sorted(self._entries, key=lambda entry: (len(entry.text), entry.places), reverse=True):
+        held = [entry for entry in self._entries if entry.text in text]
+        for entry in sorted(held, key=lambda entry: (len(entry.text), entry.places), reverse=True):
             if (from_queue or not entry.may_have_left) and f"\n{entry.text}\n" in rest:
                 rest = rest.replace(f"\n{entry.text}\n", "\n", 1)
                 claimed.append(entry)

@@ -14,60 +14,28 @@ from compaction_audit.readers.builder import Builder, Draft
 from compaction_audit.readers.claude_code import dialogs
 from compaction_audit.readers.claude_code.attachments import attached_texts, hook_output, todo_list
 from compaction_audit.readers.claude_code.queue import Queue
+from compaction_audit.readers.claude_code.schema import DECODER, Block, Body, Record, texts_of
 from compaction_audit.readers.claude_code.wording import split_prompt, unframe_summary
 from compaction_audit.readers.records import Records
 from compaction_audit.readers.values import (
     as_count,
     as_dict,
-    as_dicts,
     as_list,
     as_name,
     as_text,
-    as_time,
     joined_text,
-    json_object,
+    json_value,
     sum_of_counts,
     text_blocks,
     tool_call,
 )
-from compaction_audit.trace import Trace
+from compaction_audit.trace import ToolCall, Trace
 
 _STANDARD_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
 _HARMLESS = re.compile(rb'"(?:type|role)": ?"(?:assistant|progress|file-history-snapshot)"')
 _NOT_HUMAN = ("task-notification", "peer", "channel", "coordinator", "auto-continuation")
 _TITLES = ("custom-title", "ai-title", "summary")
 _PLAN_FEEDBACK = "\n\nUser feedback on this plan:"
-
-
-class _Record(msgspec.Struct, rename="camel", gc=False):
-    """The keys that we read. The decoder passes over the rest, which is most of a log."""
-
-    type: Any = None
-    subtype: Any = None
-    uuid: Any = None
-    parent_uuid: Any = None
-    timestamp: Any = None
-    session_id: Any = None
-    agent_id: Any = None
-    version: Any = None
-    is_sidechain: Any = None
-    is_meta: Any = None
-    is_compact_summary: Any = None
-    message: Any = None
-    origin: Any = None
-    plan_content: Any = None
-    attachment: Any = None
-    compact_metadata: Any = None
-    operation: Any = None
-    content: Any = None
-    summary: Any = None
-    ai_title: Any = None
-    custom_title: Any = None
-    todos: msgspec.Raw = msgspec.Raw()
-    tool_use_result: msgspec.Raw = msgspec.Raw()
-
-
-_DECODER = msgspec.json.Decoder(_Record)
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -81,7 +49,9 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def read(records: Records) -> Iterator[Trace]:
     main, side = _Session(records), _Session(records)
-    for record in records.decode(_DECODER, _HARMLESS):
+    for record in records.decode(DECODER, _HARMLESS):
+        if record.type == "progress":
+            continue
         if not record.is_sidechain:
             main.take(record)
         elif not main.last:  # Inside a main log, a subagent's records are no part of the conversation.
@@ -96,7 +66,7 @@ def read(records: Records) -> Iterator[Trace]:
 
 class _Session:
     def __init__(self, records: Records) -> None:
-        self.last: _Record | None = None
+        self.last: Record | None = None
         """The latest user or assistant record."""
         self._records = records
         self._builder = Builder()
@@ -107,47 +77,47 @@ class _Session:
         """The place of each prompt since the last compaction, by its parent."""
         self._dialogs: dict[str, tuple[str, dict[str, Any]]] = {}
         self._titles: dict[str, str] = {}
-        self._request: tuple[Any, int | None] | None = None
+        self._response = Body()
+        """The latest one whose tokens were counted."""
         self._largest_prompt = 0
-        self._model: str | None = None
         self._session: str | None = None
         self._hook_output = ""
 
-    def take(self, record: _Record) -> None:
+    def take(self, record: Record) -> None:
         kind, key, builder = record.type, record.uuid, self._builder
-        if not isinstance(key, str):
+        if type(key) is not str:
             key = None
         elif key in builder.starts:
             return  # A replay.
         if kind == "assistant" or kind == "user":
-            builder.start(key, self._records.at, as_time(record.timestamp))
-            self.last = record
+            builder.start(key, self._records.at, record.timestamp)
+            self.last, body = record, record.message
             self._session = self._session or as_name(record.session_id)
-            message = as_dict(record.message)
-            if not isinstance(message.get("content"), str | list):
+            if not isinstance(body, Body) or body.content is None:
                 self._records.skip("its message has no content", blocks_pass=kind == "user")
             elif kind == "assistant":
-                self._assistant(message)
+                self._assistant(body, body.content)
             else:
-                self._user(record, message["content"])
-        elif kind in ("attachment", "queue-operation", "system"):
-            builder.start(key, self._records.at, as_time(record.timestamp))
-            if kind == "attachment":
-                self._attachment(as_dict(record.attachment), is_subagent=bool(record.is_sidechain))
-            elif kind == "queue-operation":
-                self._queue.apply(record.operation, joined_text(record.content))
-            elif record.subtype == "compact_boundary":
-                self._compact(as_dict(record.compact_metadata))
+                self._user(record, body.content)
+        elif kind == "attachment":
+            builder.start(key, self._records.at, record.timestamp)
+            self._attachment(as_dict(record.attachment), is_subagent=bool(record.is_sidechain))
+        elif kind == "queue-operation":
+            builder.start(key, self._records.at, record.timestamp)
+            self._queue.apply(record.operation, joined_text(record.content))
+        elif record.subtype == "compact_boundary":
+            builder.start(key, self._records.at, record.timestamp)
+            self._compact(as_dict(record.compact_metadata))
         elif kind in _TITLES:
             self._titles[kind] = as_text(record.custom_title or record.ai_title or record.summary)
+        elif type(kind) is not str:
+            self._records.skip("it has no type")
         elif key:
             builder.starts[key] = len(builder.entries)  # A preserved segment may begin or end here.
-        elif not isinstance(kind, str):
-            self._records.skip("it has no type")
 
     def finish(self) -> Trace:
         self._close_boundary()
-        last = self.last or _Record()
+        last = self.last or Record()
         session = self._session or PurePath(self._records.path).stem
         if last.is_sidechain:
             session += f"/agent-{as_text(last.agent_id) or PurePath(self._records.path).stem}"
@@ -157,74 +127,76 @@ class _Session:
             session=session,
             title=next(filter(None, map(self._titles.get, _TITLES)), None),
             source="subagent" if last.is_sidechain else "cli",
-            model=self._model,
+            model=as_name(self._response.model),
             window=_LONG_WINDOW if _STANDARD_WINDOW < self._largest_prompt <= _LONG_WINDOW else None,
             agent_version=as_name(last.version),
             unlogged_instructions="CLAUDE.md",
             problems=self._records.take_problems(),
         )
 
-    def _assistant(self, message: dict[str, Any]) -> None:
-        model, content = message.get("model"), message["content"]
-        if model == "<synthetic>":
+    def _assistant(self, body: Body, content: str | list[Block]) -> None:
+        if body.model == "<synthetic>":
             return
         self._queue.is_delivering = False
         self._hook_output = ""
         if self._boundary:
             self._close_boundary()
-        texts, calls = [], []
-        for block in content if isinstance(content, list) else [{"type": "text", "text": content}]:
-            kind = block.get("type") if isinstance(block, dict) else None
-            if kind == "text":
-                texts.append(as_text(block.get("text")))
-            elif kind == "tool_use":
-                calls.append(call := tool_call(block.get("name"), block.get("input"), block.get("id")))
-                if call.id and call.name.endswith((dialogs.ASK, dialogs.PLAN)):
-                    self._dialogs[call.id] = (call.name, as_dict(block.get("input")))
-        if not texts and not calls:
+        text = content if isinstance(content, str) else ""
+        calls: tuple[ToolCall, ...] = ()
+        for block in () if isinstance(content, str) else content:
+            if block.type == "tool_use":
+                call = tool_call(block.name, block.input, block.id)
+                calls += (call,)
+                if call.id and call.name.endswith(dialogs.TOOLS):
+                    self._dialogs[call.id] = (call.name, as_dict(block.input))
+            elif block.text and block.type == "text":
+                text = f"{text}\n{block.text}" if text else block.text
+        if not text and not calls:
             return
-        usage = as_dict(message.get("usage"))
-        cached = usage.get("cache_read_input_tokens")
-        tokens = sum_of_counts(usage.get("input_tokens"), usage.get("cache_creation_input_tokens"), cached)
+        usage = body.usage
         # One response spans several records, and each repeats its usage.
-        request = (message.get("id"), tokens)
-        if tokens is None or request == self._request:
-            self._builder.reply("\n".join(texts), calls)
+        if usage is None or (body.id == self._response.id and usage == self._response.usage):
+            self._builder.reply(text, calls)
             return
-        self._request, self._model = request, as_name(model) or self._model
-        self._largest_prompt = max(self._largest_prompt, tokens)
-        self._builder.reply("\n".join(texts), calls, tokens, as_count(cached))
+        cached = usage.cache_read_input_tokens
+        tokens = sum_of_counts(usage.input_tokens, usage.cache_creation_input_tokens, cached)
+        self._response = body
+        if tokens and tokens > self._largest_prompt:
+            self._largest_prompt = tokens
+        self._builder.reply(text, calls, tokens, as_count(cached))
 
-    def _user(self, record: _Record, content: str | list[Any]) -> None:
-        builder = self._builder
+    def _user(self, record: Record, content: str | list[Block]) -> None:
+        builder, results = self._builder, 0
+        for block in () if isinstance(content, str) else content:
+            if block.type == "tool_result":
+                self._tool_result(record, block)
+                results += 1
+        if results and results == len(content):
+            return
+        texts = texts_of(content)
         if record.is_compact_summary:
             draft = self._boundary or builder.compact(None)
-            draft.summary, self._boundary = unframe_summary(joined_text(content)), None
+            draft.summary, self._boundary = unframe_summary("\n".join(texts)), None
             self._prompts.clear()
-            return
-        results = [block for block in as_dicts(content) if block.get("type") == "tool_result"]
-        for block in results:
-            self._tool_result(record, block)
-        if results and len(results) == len(content):
             return
         if plan := as_text(record.plan_content):
             builder.say("plan", plan)
-            builder.say("user", joined_text(content).replace(plan, "").partition(_PLAN_FEEDBACK)[2].strip())
+            builder.say("user", "\n".join(texts).replace(plan, "").partition(_PLAN_FEEDBACK)[2].strip())
             return
         start = len(builder.entries)
         is_host = record.is_meta or record.is_sidechain or as_dict(record.origin).get("kind") in _NOT_HUMAN
-        is_human = self._prompt(content, is_host=bool(is_host), is_queued=False)
+        is_human = self._prompt(texts, is_host=bool(is_host), is_queued=False)
         if is_human and not results and (parent := as_name(record.parent_uuid)):
             # A second prompt under one parent is a rewind: the first and all that followed it are gone.
             builder.remove(range(self._prompts.get(parent, start), start))
             self._prompts[parent] = start
         if builder.awaits_reply and record.todos:
-            builder.say("host", todo_list(_details(b'{"todos":%b}' % bytes(record.todos)).get("todos")))
+            builder.say("host", todo_list(_parsed(record.todos)))
 
-    def _prompt(self, content: Any, *, is_host: bool, is_queued: bool) -> bool:
+    def _prompt(self, texts: list[str], *, is_host: bool, is_queued: bool) -> bool:
         """Add the pieces of a prompt, and say whether the human wrote any."""
         is_human = False
-        for block in text_blocks(content):
+        for block in texts:
             for origin, text, channel in split_prompt(block):
                 if origin == "user":
                     self._queue.claim(text, from_queue=is_queued or self._queue.is_delivering)
@@ -235,9 +207,9 @@ class _Session:
                 self._builder.say(origin, text, channel)
         return is_human
 
-    def _tool_result(self, record: _Record, block: dict[str, Any]) -> None:
-        builder, text, call_id = self._builder, joined_text(block.get("content")), as_name(block.get("tool_use_id"))
-        is_error = block.get("is_error") is True
+    def _tool_result(self, record: Record, block: Block) -> None:
+        builder, text, call_id = self._builder, joined_text(block.content), as_name(block.tool_use_id)
+        is_error = block.is_error is True
         builder.result(text, call_id, is_error=is_error)
         dialog = self._dialogs.pop(call_id, None) if call_id else None
         if record.is_sidechain or not (dialog or is_error or text.startswith(dialogs.OPENINGS)):
@@ -247,7 +219,7 @@ class _Session:
             dialogs.add_refusal(builder, text, arguments)
             return
         # Any tool may print these openings, so it takes the call or the host's own details to count.
-        details = _details(bytes(record.tool_use_result))
+        details = as_dict(_parsed(record.tool_use_result))
         if tool.endswith(dialogs.ASK) or "answers" in details:
             dialogs.add_form(builder, text, details, arguments)
         elif tool or "plan" in details:
@@ -257,7 +229,7 @@ class _Session:
         if attachment.get("type") == "queued_command":
             is_typed = attachment.get("commandMode", "prompt") == "prompt" and not attachment.get("isMeta")
             is_host = is_subagent or not is_typed or as_dict(attachment.get("origin")).get("kind") in _NOT_HUMAN
-            self._prompt(attachment.get("prompt"), is_host=is_host, is_queued=True)
+            self._prompt(text_blocks(attachment.get("prompt")), is_host=is_host, is_queued=True)
         elif output := hook_output(attachment).strip():
             if output != self._hook_output:  # A hook's JSON is logged both as it came and as it was used.
                 self._builder.say("reinjected", output)
@@ -292,5 +264,5 @@ class _Session:
             self._boundary = None
 
 
-def _details(raw: bytes) -> dict[str, Any]:
-    return json_object(raw.decode("utf-8", "replace")) or {}
+def _parsed(raw: msgspec.Raw) -> Any:
+    return json_value(bytes(raw).decode("utf-8", "replace"))

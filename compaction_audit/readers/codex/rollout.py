@@ -18,7 +18,6 @@ from compaction_audit.readers.values import (
     as_dicts,
     as_name,
     as_text,
-    as_time,
     joined_text,
     json_object,
     text_blocks,
@@ -71,7 +70,7 @@ class _Rollout:
             if kind in (None, "response_item", "compacted"):
                 self._records.skip("it has no payload")
             return
-        self._builder.start(None, self._records.at, as_time(record.get("timestamp")))
+        self._builder.start(None, self._records.at, record.get("timestamp"))
         if kind == "response_item":
             self._item(payload)
         elif kind == "event_msg":

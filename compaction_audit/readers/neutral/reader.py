@@ -22,7 +22,7 @@ from compaction_audit.readers.neutral.schema import (
     SessionRecord,
 )
 from compaction_audit.readers.records import OBJECTS, Records
-from compaction_audit.readers.values import as_dicts, as_text, as_time, chat_tool_call, joined_text
+from compaction_audit.readers.values import as_dicts, as_text, chat_tool_call, joined_text
 from compaction_audit.trace import Channel, ContextText, Origin, Problem, Role, Status, Trace, content_digest
 
 T = TypeVar("T")
@@ -122,7 +122,7 @@ def _add_message(builder: Builder, message: MessageRecord, record: dict[str, Any
     elif role == "tool" and size is None and digest is None and message.content is not None:
         size, digest = len(text), content_digest(text)
     blocks = [block for block in as_dicts(message.content) if block.get("type") == "tool_use"]
-    builder.start(_name(message.id), records.at, as_time(message.time or record.get("timestamp", message.time)))
+    builder.start(_name(message.id), records.at, record.get("timestamp") if message.time is None else message.time)
     if text or not repairs:
         place = builder.add(
             role,
@@ -152,7 +152,7 @@ def _add_compaction(builder: Builder, compaction: CompactionRecord, records: Rec
     summary = compaction.summary
     if summary is None and compaction.status == "failed":
         summary = ""
-    builder.start(_name(compaction.id), records.at, as_time(compaction.time))
+    builder.start(_name(compaction.id), records.at, compaction.time)
     builder.compact(
         summary and unframe_summary(summary),
         kept,

@@ -16,7 +16,6 @@ from compaction_audit.readers.values import (
     as_dicts,
     as_name,
     as_text,
-    as_time,
     joined_text,
     sum_of_counts,
     tool_call,
@@ -64,7 +63,7 @@ class _Session:
         if key in self._parents:
             return
         self._link(key, entry)
-        builder.start(key, self._records.at, as_time(entry.get("timestamp")))
+        builder.start(key, self._records.at, entry.get("timestamp"))
         if kind == "message":
             self._message(as_dict(entry.get("message")))
         elif kind == "compaction":
