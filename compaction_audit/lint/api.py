@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from compaction_audit.errors import AuditError
@@ -60,7 +61,7 @@ def explain_losses(path: StrPath, audits: Iterable[Audit]) -> list[Finding]:
         fits = Counter(name for loss in own for name in set(fitting_rules(config, *loss)))
         for name, hit in check(config):
             if fits[name]:
-                finding = finding_of(config, name, hit, Guard(config))
+                finding = finding_of(config, name, replace(hit, detail=""), Guard(config))
                 finding.message = f"May explain {count(fits[name], 'lost line')}. {finding.message}"
                 ranked.append((fits[name], finding))
     return [finding for _, finding in sorted(ranked, key=lambda pair: -pair[0])]

@@ -20,6 +20,8 @@ class Hit:
     fix: str
     edits: tuple[Edit, ...] = ()
     """What `--diff` does about it: all of these, or none."""
+    detail: str = ""
+    """Follows the message in lint's own report, but not in an audit's."""
 
 
 Check = Callable[[Any], Iterator[Hit]]

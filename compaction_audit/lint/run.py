@@ -80,7 +80,7 @@ def finding_of(config: Config, name: str, hit: Hit, guard: Guard) -> Finding:
         key=guard.scrub(dotted(hit.key)),
         file=str(config.target.file),
         line=config.document.nearest(hit.key)[0].line,
-        message=guard.scrub(hit.message),
+        message=guard.scrub(f"{hit.message} {hit.detail}".strip()),
         fix=guard.scrub(hit.fix),
         agent=config.agent,
         profile=config.target.profile,

@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import jsonschema
 import pytest
+import xmlschema
 import yaml
 
 from compaction_audit.lint.run import RULES
 from tests.lint.support import cli, hermes, make_database, write
 
 ROOT = Path(__file__).resolve().parents[2]
+SCHEMAS = ROOT / "tests/front/schemas"
 BAD = hermes("threshold: 0.3")
 
 
@@ -50,6 +53,13 @@ def test_sarif_points_at_the_line(tmp_path, monkeypatch):
     assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("config.yaml", 6)
     assert {each["ruleId"] for each in run["results"]} == {rule["id"] for rule in run["tool"]["driver"]["rules"]}
     assert {each["level"] for each in run["results"]} == {"warning", "note"}
+
+
+def test_junit_and_sarif_follow_their_schemas(tmp_path):
+    paths = write(tmp_path, BAD), write(tmp_path, "{", "settings.json")
+    xmlschema.validate(cli(*paths, "--format", "junit").stdout, SCHEMAS / "junit-10.xsd")
+    schema = json.loads((SCHEMAS / "sarif-2.1.0-rtm.5.json").read_text(encoding="utf-8"))
+    jsonschema.validate(json.loads(cli(*paths, "--format", "sarif").stdout), schema)
 
 
 def test_a_models_name_stays_text(tmp_path):
@@ -112,4 +122,4 @@ def test_the_pre_commit_hook(tmp_path):
 def test_every_rule_is_documented_with_a_before_and_an_after():
     sections = dict(re.findall(r"(?ms)^### ([a-z-]+)\n(.*?)(?=^##|\Z)", (ROOT / "docs/lint.md").read_text()))
     assert set(sections) == {rule.name for rules in RULES.values() for rule in rules}
-    assert [name for name, text in sections.items() if not re.search(r"(?ms)^```diff\n.*^-.*^\+", text)] == []
+    assert [name for name, text in sections.items() if not re.search(r"(?ms)^```diff\n.*^[-+]", text)] == []

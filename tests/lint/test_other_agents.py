@@ -66,7 +66,9 @@ def test_rule_and_its_fix(tmp_path, name, text, rule, severity):
 
 
 def test_sound_settings_have_no_findings(tmp_path):
-    write(tmp_path, json.dumps(HOOK | {"autoCompactWindow": 400_000, "env": {PERCENT: "50"}}), ".claude/settings.json")
+    write(
+        tmp_path, json.dumps(HOOK | {"autoCompactWindow": 400_000.0, "env": {PERCENT: "50"}}), ".claude/settings.json"
+    )
     write(tmp_path, "{}", ".claude/settings.local.json")
     write(tmp_path, "model_context_window = 272000\n[[mcp.list]]\nname = 'a'\n", ".codex/config.toml")
     write(tmp_path, json.dumps(HOOK), ".codex/hooks.json")
@@ -108,6 +110,7 @@ def test_instruction_files_beside_the_settings(tmp_path):
     [
         ("settings.json", '{\n"model": "a",\n}', "settings.json:3: error: this is not valid JSON"),
         ("config.toml", "a = 1\nb = True\n", "config.toml:2: error: this is not valid TOML"),
+        ("config.toml", "a = 1\rb = 2\r", "lone carriage return"),
         ("package.json", '{"name": "a"}', "no settings of"),
         ("pyproject.toml", '[project]\nname = "a"\n', "no settings of"),
     ],

@@ -111,6 +111,8 @@ def test_a_file_that_hermes_cannot_read_fails_and_is_still_linted(tmp_path, data
     [
         ("", "empty"),
         ("My settings\n" + CLEAN, "config.yaml:2: error: this is not valid YAML"),
+        (f"```yaml\n{CLEAN}```\n", "line 1 is a Markdown fence"),
+        (CLEAN.replace("threshold: ", "threshold:\xa0"), "line 6 has a no-break space"),
         ("- a\n- b\n", "no settings"),
         ("services:\n  web: {}\n", "no settings of Hermes"),
         (b"\x89PNG\0\0\0", "not a text file"),

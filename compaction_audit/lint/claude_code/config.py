@@ -34,6 +34,13 @@ def _read_digits(value: Any) -> int:
     return int(value)
 
 
+def _read_whole(value: Any) -> int:
+    # To JavaScript, 300000.0 is a whole number.
+    if type(value) not in (int, float) or not abs(value) < 10**15 or value != int(value):
+        raise Misread(_NOT_TAKEN)
+    return int(value)
+
+
 def _guess_digits(value: Any) -> str | None:
     number = guess.whole_number(value)
     return str(number) if number and number > 0 else None
@@ -58,7 +65,7 @@ def _guess_switch(value: Any) -> str | None:
 
 _DIGITS = Kind("digits only", _read_digits, _guess_digits)
 _SWITCH = Kind('"1" or "0"', _read_switch, _guess_switch)
-_WHOLE = exactly(int, "a whole number without quotes", _NOT_TAKEN, guess.whole_number)
+_WHOLE = Kind("a whole number without quotes", _read_whole, guess.whole_number)
 
 _SETTINGS: dict[Key, Setting] = {
     ENABLED: Setting(exactly(bool, "true or false without quotes", _NOT_TAKEN, guess.flag), True, ("autoCompact",)),

@@ -102,14 +102,14 @@ class CodexConfig(Config):
         if self.resets:
             kept = "A compaction is a reset: it keeps no message of yours and writes no summary."
         elif self.is_remote:
-            kept = "It keeps your newest 64,000 tokens of messages, and a summary that is encrypted."
+            kept = "It keeps your newest 64,000 tokens of messages, and an encrypted summary. The oldest goes first."
         else:
-            kept = "It keeps your newest 20,000 tokens of messages, and a summary that the model writes."
+            kept = "It keeps your newest 20,000 tokens of messages, and a summary. The oldest goes first."
         return self.described(
             model=model if isinstance(model, str) else None,
             window=self.window[0] if self.window else None,
             window_source=self.window[1] if self.window else None,
             trigger_tokens=self.trigger,
             settings=self.values(list(_NUMBERS)),
-            behaviour=[when, kept, "Your oldest message goes first. AGENTS.md is loaded again."],
+            behaviour=[when, kept, "AGENTS.md is loaded again afterwards."],
         )

@@ -62,7 +62,7 @@ class HermesConfig(Config):
             return Version(self.home.has_later_columns, "from the database's columns")
         if any(name in COMPRESSION and name not in RELEASED for name in self.document.children(("compression",))):
             return Version(True, "from the config's keys")
-        return Version(False, "assumed")
+        return Version(False, "assumed; --agent-version overrides it")
 
     def later(self, name: str) -> Any:
         """A later key's value, or None on a version that ignores it."""

@@ -22,7 +22,8 @@ def fitting_rules(config: HermesConfig, audit: Audit, line: Line, place: int) ->
         return
     if compaction.defect == "fallback":
         yield from ("summary-failure-drops-middle", "fallback-summary")
-    if place and line.verdicts[place - 1].where == "head":
+    last_seen = [earlier.where for earlier in line.verdicts[:place] if earlier.verdict == "kept"][-1:]
+    if last_seen == ["head"]:
         yield "opening-unprotected"
     cut = (each.text for each in history.cut_lines if (each.session, each.at) == (audit.session, line.at))
     if any(text in line.text or line.text in text for text in cut):

@@ -30,13 +30,13 @@ def fractional_threshold(config: HermesConfig) -> Iterator[Hit]:
     if not config.is_automatic:
         return
     default = "" if config.is_set("compression.threshold") else " (the default)"
-    why = why_there(config, config.trigger) if config.trigger else ""
     yield Hit(
         "info",
         _THRESHOLD,
         f"`threshold: {config['compression.threshold']:g}`{default} cuts at a share of the window, never at a task "
-        f"boundary, so it can fire in the middle of a task. Hermes compacts {when_it_fires(config)}. {why}".strip(),
+        f"boundary, so it can fire in the middle of a task. Hermes compacts {when_it_fires(config)}.",
         "No setting changes that. Type /compress between tasks, or start each task in a new session.",
+        detail=why_there(config, config.trigger) if config.trigger else "",
     )
 
 
