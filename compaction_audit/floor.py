@@ -125,8 +125,10 @@ def exit_status(standings: Sequence[Standing], compacted: int, failures: Iterabl
 def _mark_line(line: Line, session: str, gate: Gate, old: Collection[int]) -> None:
     waivers = _waivers(gate.policy, session, line.text, line.id)
     for verdict in line.verdicts:
-        verdict.alarm = False
-        verdict.accepted = _waived(waivers, {verdict.compaction}) if ruling(verdict) == "unknown" else None
+        if verdict.alarm or verdict.accepted:
+            verdict.alarm, verdict.accepted = False, None
+        if waivers and ruling(verdict) == "unknown":
+            verdict.accepted = _waived(waivers, {verdict.compaction})
     counts = gate.counts(line)
     for loss in split_losses(line):
         accepted = _waived(waivers, {verdict.compaction for verdict in loss})
@@ -135,8 +137,10 @@ def _mark_line(line: Line, session: str, gate: Gate, old: Collection[int]) -> No
         if accepted is None and gate.baseline.accepts(session, line, loss):
             accepted = IN_BASELINE
         for verdict in loss:
-            verdict.accepted = accepted
-            verdict.alarm = counts and not accepted and _is_alarming(line, verdict, gate.policy)
+            if accepted:
+                verdict.accepted = accepted
+            elif counts and _is_alarming(line, verdict, gate.policy):
+                verdict.alarm = True
 
 
 def _is_alarming(line: Line, verdict: Verdict, policy: Policy) -> bool:

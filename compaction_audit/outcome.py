@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from compaction_audit.errors import AuditError, ExitStatus, InputError, NoScoreError
 from compaction_audit.floor import Standing, apply_floor, exit_status, standing
@@ -12,6 +13,9 @@ from compaction_audit.lines.probes import Probe
 from compaction_audit.masking import mask_secrets
 from compaction_audit.result import Audit, Floor
 from compaction_audit.settings import Settings
+
+if TYPE_CHECKING:
+    from compaction_audit.lint import Finding
 
 
 class FloorError(AssertionError):
@@ -69,6 +73,8 @@ class Result:
     """Conversations with no compaction in the period that `since` selects."""
     unused_probes: list[Probe] = field(default_factory=list)
     """They apply to no conversation, so nothing checked them."""
+    findings: list[Finding] = field(default_factory=list)
+    """Settings of a Hermes home that may explain its losses."""
 
     @classmethod
     def of(cls, outcomes: Iterable[Outcome], settings: Settings) -> Result:
@@ -103,7 +109,7 @@ class Result:
         """A copy in which the baseline holds today's losses."""
         gate = replace(self.settings.gate, baseline=self.settings.gate.baseline.updated(self.audits))
         audits = [apply_floor(audit.model_copy(deep=True), gate) for audit in self.audits]
-        return replace(self, audits=audits, settings=replace(self.settings, gate=gate))
+        return replace(self, audits=audits, settings=replace(self.settings, gate=gate), findings=[])
 
     def assert_floor(self) -> None:
         """Raise FloorError, an AssertionError that shows the lost lines, unless the floor holds. Unknown is no pass."""

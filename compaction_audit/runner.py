@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,15 +14,18 @@ from compaction_audit.errors import AuditError, InputError, NotALogError
 from compaction_audit.files import STDIN, StrPath
 from compaction_audit.floor import Gate, apply_floor
 from compaction_audit.lines.probes import place
+from compaction_audit.losses import is_lost
 from compaction_audit.outcome import Failure, Outcome, Result
 from compaction_audit.progress import Progress
 from compaction_audit.readers import find_logs, read_traces
+from compaction_audit.readers.hermes import is_hermes
 from compaction_audit.result import Audit, Notice
 from compaction_audit.settings import Settings
 from compaction_audit.survival import load_scorer
 from compaction_audit.trace import Trace
 
 if TYPE_CHECKING:
+    from compaction_audit.lint import Finding
     from compaction_audit.survival import Scorer
 
 
@@ -51,9 +54,9 @@ def list_logs(paths: Sequence[StrPath]) -> tuple[list[Log], list[Failure]]:
         raise InputError("no log is named", hint="name a log, a folder or a Hermes home, or use --latest")
     logs: dict[str, Log] = {}
     failures = []
-    for path in map(os.fspath, paths):
+    for path in paths:
         try:
-            for log in _logs_at(path):
+            for log in _logs_at(os.fspath(path)):
                 identity = log.path if log.path == STDIN else os.path.realpath(log.path)
                 if identity not in logs or log.folder is None:
                     logs[identity] = log
@@ -84,10 +87,10 @@ def stream_log(
         }
         if progress:
             progress.working_on(name, slow=bool(trace.compactions))
-        if _is_selected(trace, settings.gate):
-            yield trace, audit_trace(trace, settings)
-        else:
+        if not _is_selected(trace, settings.gate):
             outcome.left_out += 1
+        elif audit := _try_trace(trace, settings, outcome):
+            yield trace, audit
         if progress:
             progress.conversation_done()
     if progress:
@@ -125,6 +128,8 @@ def gather(logs: Sequence[Log], outcomes: Sequence[Outcome], failures: Iterable[
     """Put the outcomes, one a log, together. Finding nothing to audit is a failure, since it would pass for ever."""
     result = Result.of(outcomes, settings)
     result.failures[:0] = failures
+    for log, outcome in zip(logs, outcomes, strict=True):
+        result.findings += _explain(log, outcome.audits)
     with_logs = {log.folder for log, outcome in zip(logs, outcomes, strict=True) if not outcome.skipped}
     for folder in dict.fromkeys(log.folder for log in logs if log.folder not in with_logs):
         result.failures.append(Failure.of(_no_logs_in(str(folder))))
@@ -134,6 +139,20 @@ def gather(logs: Sequence[Log], outcomes: Sequence[Outcome], failures: Iterable[
         error = InputError(f"no conversation matches {flags}", hint="without the flag, --format json lists them all")
         result.failures.append(Failure.of(error))
     return result
+
+
+def _explain(log: Log, audits: Sequence[Audit]) -> list[Finding]:
+    losing = [
+        audit
+        for audit in audits
+        if audit.format == "hermes"
+        and any(is_lost(verdict) and not verdict.accepted for line in audit.lines for verdict in line.verdicts)
+    ]
+    if not losing or log.path == STDIN or not is_hermes(log.path):
+        return []
+    from compaction_audit.lint import explain_losses
+
+    return explain_losses(log.path, losing)
 
 
 def _logs_at(path: str) -> list[Log]:
@@ -149,6 +168,14 @@ def _logs_at(path: str) -> list[Log]:
 
 def _no_logs_in(folder: str) -> InputError:
     return InputError("this folder holds no log", path=folder, hint="name an agent's log, or try --latest")
+
+
+def _try_trace(trace: Trace, settings: Settings, outcome: Outcome) -> Audit | None:
+    try:
+        return audit_trace(trace, settings)
+    except InputError as error:
+        outcome.failure = replace(Failure.of(error), path=error.path or trace.path)
+        return None
 
 
 def _is_selected(trace: Trace, gate: Gate) -> bool:

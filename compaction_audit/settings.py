@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, Unpack
 
 from compaction_audit.baseline import Baseline, load_baseline
 from compaction_audit.errors import InputError
@@ -21,8 +21,6 @@ from compaction_audit.policy import Policy, find_policy, load_policy
 from compaction_audit.when import parse_when
 
 SCORERS = ("semantic", "lexical")
-
-Item = TypeVar("Item")
 
 
 class Options(TypedDict, total=False):
@@ -87,12 +85,12 @@ def make_settings(**options: Unpack[Options]) -> Settings:
     )
 
 
-def _each(given: Item | Iterable[Item] | None) -> list[Item]:
+def _each(given: object) -> list[Any]:
     if given is None:
         return []
     if isinstance(given, Iterable) and not isinstance(given, str | PathLike | Probe):
         return list(given)
-    return [given]  # type: ignore[list-item]
+    return [given]
 
 
 def _gather_probes(sources: Iterable[StrPath | Probe], pins: Iterable[str]) -> tuple[Probe, ...]:

@@ -6,6 +6,7 @@ import difflib
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from compaction_audit.errors import InputError
 from compaction_audit.files import load_yaml, read_text
 from compaction_audit.lines.probe_lists import read_list, unquote
 from compaction_audit.lines.probe_model import Check, Probe
+from compaction_audit.masking import printable
 
 PROBES_VERSION = 1
 
@@ -24,6 +26,7 @@ _REMARKS = ("note", "comment", "description", "title", "name", "id")
 _CURLY = ("“”", "‘’", "„”", "„“", "””")
 _SHAPE = "write `probes:`, and under it one `- text: ...` a line"
 _YAML_START = re.compile(r"^[ \t]*(?:-[ \t]|[\"'“]?(?:probes|version)[\"'”]?[ \t]*:|[\[{])", re.I | re.M)
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~)\w*[ \t]*$", re.M)
 _YAML_ITEM = re.compile(r"^[ \t]*(?:-[ \t]+)?(?:text|must_contain)[ \t]*:", re.I | re.M)
 # `text: Fix issue #12` is "Fix issue" to YAML.
 _HASH_IN_TEXT = re.compile(r"[ \t]*(?:-[ \t]+(?:text:[ \t]+)?|text:[ \t]+)(?!\w+:\s)\w[^#\n]*[ \t]#[^\s#]", re.I)
@@ -32,7 +35,7 @@ _HASH_IN_TEXT = re.compile(r"[ \t]*(?:-[ \t]+(?:text:[ \t]+)?|text:[ \t]+)(?!\w+
 def load_probes(path: str | PathLike[str]) -> list[Probe]:
     """The probes in a file. A missing, empty or ambiguous file is an InputError."""
     path = Path(path)
-    text = read_text(path)
+    text = _FENCE.sub("", _plain(read_text(path)))
     suffix = path.suffix.lower()
     if suffix == ".json" or re.match(r"\s*(?:\{|\[\s*[\"“{\]])", text):
         items = _items(_load_json(text, path), path)
@@ -48,6 +51,11 @@ def load_probes(path: str | PathLike[str]) -> list[Probe]:
             hint="add one, or draft them with `audit-compaction probes suggest LOG`",
         )
     return list(dict.fromkeys(probes))
+
+
+def _plain(text: str) -> str:
+    """Without what pasting from a page or a terminal brings along unseen."""
+    return re.sub("[\u00ad\u200b\ufeff]", "", re.sub("[\u00a0\u2007\u2009\u202f]", " ", printable(text)))
 
 
 def _load_json(text: str, path: Path) -> Any:
@@ -177,12 +185,12 @@ def _value(name: str, value: Any) -> Any:
     if name == "must_contain":
         parts = [part for part in (value if isinstance(value, list) else [value]) if part is not None]
         return [_scalar(name, part) for part in parts]
-    if name in ("when", "forbid", "require") and isinstance(value, str) and value == value.strip():
-        return unquote(value, _CURLY)
-    if name in ("when", "forbid", "require") and isinstance(value, str):
-        return value.rstrip("\n")
-    text = _scalar(name, value)
-    return text.lower() if name == "kind" else text
+    if name in ("when", "forbid", "require") and isinstance(value, str) and value != value.strip():
+        return value.rstrip("\n")  # In a pattern, a space at either end counts.
+    if name in ("when", "forbid", "require"):
+        return _scalar(name, value)
+    text = _plain(_scalar(name, value))
+    return unicodedata.normalize("NFKC", text).lower().rstrip(".") if name == "kind" else text
 
 
 def _scalar(name: str, value: Any) -> str:

@@ -21,10 +21,9 @@ _QUOTE_PAIRS = ("“”", "‘’", "„”", "„“", "«»", '""', "''")
 
 
 def read_list(text: str, path: Path) -> list[tuple[int, str]]:
-    """Each item with its line number. Headings, comments, code fences and a title are no items."""
+    """Each item with its line number. Headings, comments and a title are no items."""
     text = _NOT_TEXT.sub(lambda match: "\n" * match[0].count("\n"), text)
     lines = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), start=1)]
-    lines = [(number, line) for number, line in lines if not line.lstrip().startswith(("```", "~~~"))]
     is_marked = any(_item_text(line) is not None for _, line in lines)
     items = _marked_items(lines, path) if is_marked else _plain_items(lines, path)
     return [(number, _without_emphasis(unquote(item))) for number, item in items if item.strip()]

@@ -87,14 +87,16 @@ class Loss:
     def story(self) -> str:
         """Such as "dropped at compaction 2, broken 14 messages later, still missing"."""
         told = self.stages if len(self.stages) <= 3 else [self.stages[0], self.stages[-1]]
-        parts = []
+        parts: list[str] = []
         for stage in told:
             parts.append(f"{ruling(stage[0])} at {'' if parts else 'compaction '}{stage[0].compaction}")
             if self.breach and self.breach.lost_at in {verdict.compaction for verdict in stage}:
                 parts.append(_broken(self.breach, stage[0].compaction))
         if told is not self.stages:
             parts.append(f"lost {len(self.stages):,} times in all")
-        return ", ".join([*parts, self._state])
+        if unknown := [verdict.compaction for verdict in self.line.verdicts if ruling(verdict) == "unknown"]:
+            parts.append(f"not judged at {unknown[0]}" + (f" and {len(unknown) - 1:,} more" if unknown[1:] else ""))
+        return ", ".join(filter(None, [*parts, self._state]))
 
     @property
     def _state(self) -> str:
@@ -108,7 +110,7 @@ class Loss:
             return f"back after compaction {back.compaction}"
         if self.line.retired_at is not None or any(ruling(verdict) == "retired" for verdict in later):
             return "no longer needed"
-        return "unknown since"
+        return ""
 
     def rows(self) -> list[tuple[str, str, str]]:
         """The evidence, as a label, a quote from the log (or nothing), and our own words (or nothing)."""
@@ -135,6 +137,8 @@ class Loss:
     def _where(self) -> str:
         at = next((report.at for report in self.audit.compactions if report.index == self.verdict.compaction), None)
         parts = [f"said at {spot(self.audit, self.line.at)}"] if self.line.at is not None else []
+        if self.line.at is None and self.line.pinned:
+            parts.append("not said in these words")
         parts += [f"lost at {spot(self.audit, at)}"] if at is not None else []
         return ", ".join([*parts, f"id {self.line.id}"])
 
@@ -189,6 +193,12 @@ class Digest:
         return [order for order in self.orders if not order.alarm and not order.accepted]
 
     @property
+    def unjudged(self) -> list[Line]:
+        """Those that are not already told as a loss."""
+        told = {loss.line.id for loss in (*self.alarms, *self.doubts)}
+        return [line for line in self.standing.unjudged if line.id not in told]
+
+    @property
     def to_check(self) -> int:
         return len(self.doubts) + len(self.doubtful_orders)
 
@@ -209,8 +219,8 @@ class Digest:
             parts.append(f"{count(len(self.alarming_orders), 'order')} invented")
         if standing.shortfalls:
             parts.append(f"{count(len(standing.shortfalls), 'compaction')} under the minimum survival")
-        if standing.unjudged:
-            parts.append(f"{count(len(standing.unjudged), 'line')} could not be judged")
+        if unjudged := self.unjudged if standing.floor == "fail" else standing.unjudged:
+            parts.append(f"{count(len(unjudged), 'line')} could not be judged")
         if standing.damaged:
             parts.append("part of the log could not be read")
         if standing.nothing_to_check:

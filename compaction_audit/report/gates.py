@@ -12,7 +12,7 @@ from compaction_audit.report.junit import Case, render_cases
 from compaction_audit.report.overview import digests, has_news, headline
 from compaction_audit.report.sarif import Entry, Rule, render_results
 from compaction_audit.report.text_page import clean
-from compaction_audit.result import Invented
+from compaction_audit.result import Audit, Invented
 
 _PUT_BACK = "Tell the agent again (`audit-compaction repair LOG`), or move the rule to a file that it reloads."
 _RULES = (
@@ -77,8 +77,7 @@ def _cases(found: Digest, run_has_no_score: bool) -> Iterator[Case]:
 def _entries(found: Digest) -> Iterator[Entry]:
     audit = found.audit
     places = {report.index: report.at for report in audit.compactions}
-    # A row id is no line of a file, and a Hermes home is no file.
-    path = str(Path(audit.trace, "state.db")) if Path(audit.trace, "state.db").is_file() else audit.trace
+    path = _file_of(audit)
     prefix = f"Session {name_of(audit)}: " if has_rows(audit) else ""
 
     def entry(rule: str, level: int, message: str, at: int | None, key: object, accepted: str | None = None) -> Entry:
@@ -107,6 +106,12 @@ def _entries(found: Digest) -> Iterator[Entry]:
             yield entry("no-score", 1, notice.message, notice.at, notice.at)
     if found.standing.nothing_to_check:
         yield entry("no-score", 1, "no line to check", None, "no line")
+
+
+def _file_of(audit: Audit) -> str:
+    """A Hermes home is no file, and a code host needs one."""
+    folders = [Path(audit.trace, "profiles", audit.profile or ""), Path(audit.trace)] if has_rows(audit) else []
+    return next((str(folder / "state.db") for folder in folders if (folder / "state.db").is_file()), audit.trace)
 
 
 def _shortfalls(found: Digest) -> Iterator[tuple[int, str]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +16,10 @@ SCHEMA = 1
 
 # Scripts join on these, so they stay as they are.
 _NAMES = frozenset({"trace", "path", "session", "id", "signature", "probes_hash"})
+_PLAIN = frozenset({type(None), bool, int, float})
 
 
-def render_json(result: Result, *, findings: Sequence[Any] = ()) -> str:
+def render_json(result: Result) -> str:
     stamp = {"tool_version": __version__, "probes_hash": result.settings.probes_hash}
     since = result.settings.gate.since
     audits = [
@@ -37,7 +37,7 @@ def render_json(result: Result, *, findings: Sequence[Any] = ()) -> str:
             "skipped": result.skipped,
             "left_out": result.left_out,
             "unused_probes": [probe.text for probe in result.unused_probes],
-            "findings": list(findings),
+            "findings": [finding.model_dump() for finding in result.findings],
         }
     )
 
@@ -53,7 +53,9 @@ def _masked(value: Any, seen: dict[str, str]) -> Any:
             seen[value] = mask_secrets(value)
         return seen[value]
     if isinstance(value, dict):
-        return {key: item if key in _NAMES else _masked(item, seen) for key, item in value.items()}
+        return value | {
+            key: _masked(item, seen) for key, item in value.items() if type(item) not in _PLAIN and key not in _NAMES
+        }
     if isinstance(value, list | tuple):
         return [_masked(item, seen) for item in value]
     return value

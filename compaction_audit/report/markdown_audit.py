@@ -32,6 +32,8 @@ def render_markdown(result: Result, *, everything: bool = False) -> str:
             blocks.append(f"And {count(len(detailed) - number, 'more conversation')}; `--all` shows them.")
             break
         blocks += section
+    findings = [[f"`{one.rule}`", escape(one.message), escape(one.fix)] for one in result.findings]
+    blocks += _cut(["Setting that may explain this", "What it does today", "Fix"], findings, most)
     return "\n\n".join([*blocks, *map(escape, notes(result, found))]) + "\n"
 
 
@@ -57,7 +59,7 @@ def _section(found: Digest, most: int | None) -> Iterator[str]:
         ("Accepted", found.accepted, accepted),
     ):
         yield from _cut([title, "Evidence"], [*map(_loss_row, losses), *map(_order_row, orders)], most)
-    unjudged = [[*_line_row(audit, line), escape(why_unknown(line))] for line in found.standing.unjudged]
+    unjudged = [[*_line_row(audit, line), escape(why_unknown(line))] for line in found.unjudged]
     yield from _cut(["Not judged", "Said at", "Why"], unjudged, most)
     yield from _cut(["At risk", "Said at"], [_line_row(audit, line) for line in found.at_risk], most)
     warnings = [[escape(one.message), spot(audit, one.at) if one.at else ""] for one in audit.notices]

@@ -117,10 +117,8 @@ def notes(result: Result, found: Sequence[Digest]) -> list[str]:
     """What was left out or accepted, and what would sharpen the audit."""
     settings, said = result.settings, []
     unlogged = {one.audit.unlogged_instructions for one in found if one.audit.compactions}
-    for name in sorted(filter(None, unlogged)):
-        said.append(
-            f"The agent reloads {name} without logging it: to count its rules as kept, add --instructions {name}"
-        )
+    if names := " or ".join(sorted(filter(None, unlogged))):
+        said.append(f"The agent reloads {names} without logging it. To count its rules as kept: --instructions FILE")
     if any(one.standing.nothing_to_check for one in found) and result.floor == "unknown":
         said.append("To check a line that was not found, pin it with --pin TEXT or --probes FILE.")
     if result.unused_probes:

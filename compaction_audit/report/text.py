@@ -16,13 +16,14 @@ SCREEN = 50
 OVERVIEW_SCREEN = 24
 
 _DETAILED = 3
+_FINDINGS_HEIGHT = 18
 _DETAIL_HEIGHT = 32
 _CLOSING = {"pass": "The floor holds.", "fail": "The floor fails.", "unknown": "No score: the floor cannot be judged."}
 
 
 def render_text(result: Result, *, everything: bool = False, color: bool = False, width: int = WIDTH) -> str:
     """One conversation takes one screen. Many open with one, and the worst few follow."""
-    found = digests(result)
+    found, floor = digests(result), result.floor
     page, end = Page(width), Page(width)
     for note in notes(result, found):
         end.add(note, style="dim")
@@ -32,7 +33,9 @@ def render_text(result: Result, *, everything: bool = False, color: bool = False
     else:
         _write_many(page, result, found, everything)
     if len(page.lines) > OVERVIEW_SCREEN - 4:  # The first line may have scrolled away.
-        end.add(_CLOSING[result.floor], style=FLOOR_STYLES[result.floor])
+        end.add(_CLOSING[floor], style=FLOOR_STYLES[floor])
+    if result.findings:
+        _write_findings(page, result, everything)
     if end.lines:
         page.gap()
     page.lines += end.lines
@@ -40,7 +43,8 @@ def render_text(result: Result, *, everything: bool = False, color: bool = False
 
 
 def _write_many(page: Page, result: Result, found: Sequence[Digest], everything: bool) -> None:
-    lead = Text.assemble((result.floor.upper(), FLOOR_STYLES[result.floor]), "  ")
+    floor = result.floor
+    lead = Text.assemble((floor.upper(), FLOOR_STYLES[floor]), "  ")
     page.add(headline(result, found), lead=lead, style="bold")
     ranked = groups(found)
     if ranked:
@@ -63,6 +67,19 @@ def _write_many(page: Page, result: Result, found: Sequence[Digest], everything:
     if len(detailed) < sum(has_news(one) and any(one.badness) for one in found):
         page.gap()
         page.add("To see one conversation, name its log or use --session ID. --all shows them all.", style="dim")
+
+
+def _write_findings(page: Page, result: Result, everything: bool) -> None:
+    from compaction_audit.report.lint_text import render_findings
+
+    page.heading("Settings that may explain this", "as they are today; `lint` shows them all")
+    start = len(page.lines)
+    for number, finding in enumerate(result.findings):
+        lines = render_findings([finding], color=True).splitlines()
+        if number and not everything and len(page.lines) - start + len(lines) > _FINDINGS_HEIGHT:
+            page.add(f"Also: {', '.join(dict.fromkeys(one.rule for one in result.findings[number:]))}", most=2)
+            break
+        page.lines += map(Text.from_ansi, lines)
 
 
 def _row(group: Group, width: int) -> Page:

@@ -16,6 +16,7 @@ from compaction_audit.report.digest import (
     context_place,
     count,
     has_rows,
+    name_of,
     spot,
     why_unknown,
 )
@@ -70,7 +71,7 @@ def _write(page: Page, found: Digest, room: _Room) -> None:
     if found.to_check:
         page.heading("Check these", "possible losses, which raise no alarm")
         _losses(page, found, found.doubts, found.doubtful_orders, room.full_doubts, room.doubts, room)
-    if unjudged := found.standing.unjudged:
+    if unjudged := found.unjudged:
         page.heading("Not judged", "; ".join(dict.fromkeys(clean(why_unknown(line)) for line in unjudged[:20])))
         _lines(page, found.audit, [(line, "") for line in unjudged], room)
     if found.at_risk:
@@ -92,8 +93,8 @@ def _header(page: Page, found: Digest) -> None:
     page.add(audit.trace, lead=indent)
     about = [f'"{audit.title}"' if audit.title else "", f"job {audit.job}" if audit.job else ""]
     if has_rows(audit):
-        about[:0] = [f"session {audit.session}", f"profile {audit.profile}" if audit.profile != "default" else ""]
-    if details := ", ".join(part for part in about if part and part != "profile None"):
+        about.insert(0, f"session {name_of(audit)}")
+    if details := ", ".join(filter(None, about)):
         page.add(details, lead=indent, style="dim", most=2)
 
 
@@ -112,7 +113,9 @@ def _compactions(page: Page, found: Digest, room: _Room) -> None:
     if hidden := [tally for tally in tallies if tally not in shown]:
         losing, flawed = sum(tally.new > 0 for tally in hidden), sum(tally.flaw is not None for tally in hidden)
         flaws = f", {flawed:,} with no usable summary" if flawed else ""
-        page.add(f"and {count(len(hidden), 'other compaction')}: {losing:,} with a new loss{flaws}", style="dim")
+        page.add(
+            f"and {count(len(hidden), 'other compaction')}: {losing or 'none'} with a new loss{flaws}", style="dim"
+        )
 
 
 def _survival(tally: Tally, found: Digest) -> Text:

@@ -151,6 +151,15 @@ def test_latest_takes_one_conversation_of_a_hermes_home(shared, monkeypatch):
     assert (audit["format"], len(audit["compactions"])) == ("hermes", 3)
 
 
+def test_the_audit_of_a_home_ends_with_the_settings_that_may_explain_it(shared):
+    flags = ("--scorer", "lexical", "--only-probes", "--pin", "The upload to the bucket must time out after 45 seconds")
+    home = shared / "eval/hermes/in_place"
+    rules = [finding["rule"] for finding in run_json(home, *flags)[1]["findings"]]
+    before, _, after = run(home, *flags).stdout.partition("Settings that may explain this")
+    assert "45 seconds" in before
+    assert rules[0] in after
+
+
 def test_colour_only_on_request_or_a_terminal(lossy):
     assert "\x1b[" not in run(lossy, *PINNED).stdout
     assert "\x1b[" in run(lossy, *PINNED, env={"FORCE_COLOR": "1"}).stdout

@@ -7,6 +7,8 @@ import pytest
 
 import compaction_audit
 from compaction_audit import AuditError, FloorError, Probe, audit, audit_messages, iter_audits
+from compaction_audit.assess import assess
+from compaction_audit.errors import InputError, NoScoreError
 from compaction_audit.runner import Log, audit_log
 from compaction_audit.settings import make_settings
 from tests.front.build import KEEPS, LOSES, ROOT, RULE, write_log
@@ -38,6 +40,23 @@ def test_a_bad_input_raises_only_when_nothing_else_could_be_read(tmp_path):
     assert (result.status, len(result.audits)) == (2, 1)
     with pytest.raises(FloorError, match=r"absent\.jsonl: error"):
         result.assert_floor()
+
+
+def test_a_conversation_that_cannot_be_checked_does_not_stop_the_rest_but_a_missing_model_does(tmp_path, monkeypatch):
+    logs = [write_log(tmp_path / f"{name}.jsonl", KEEPS, id=name) for name in "ab"]
+
+    def assess_but_a(trace, *args, **options):
+        if trace.session == "a":
+            raise error
+        return assess(trace, *args, **options)
+
+    monkeypatch.setattr("compaction_audit.runner.assess", assess_but_a)
+    error = InputError("a pattern ran too long")
+    result = audit(*logs, **PINNED)
+    assert ([one.session for one in result.audits], result.failures[0].path) == (["b"], str(logs[0]))
+    error = NoScoreError("the model is missing")
+    with pytest.raises(NoScoreError):
+        audit(*logs, **PINNED)
 
 
 def test_a_mistyped_option_is_refused():

@@ -38,6 +38,8 @@ def load(tmp_path):
         ),
         ("p.txt", "•\tNever push to main\n•\t“Don't add dependencies”\n"),
         ("p.txt", "Never push to main\n\n\nDon't add dependencies\nNever push to main\n"),
+        ("p.yaml", "```yaml\n- text:\xa0Never\xa0push to main\n  kind: Task.\n- Don't add dependencies\u200b\n```\n"),
+        ("p.json", '```json\n["\\u001b[32mNever\\u00a0push to main\\u0000", "Don\'t add dependencies"]\n```'),
         ("p.txt", "My rules\n\nNever push to main\nDon't add dependencies\n"),
         ("rules", "Important\n---------\nNever push to main\n# off for now\nDon't add dependencies\n"),
     ],

@@ -55,8 +55,8 @@ def test_the_report_of_a_small_audit():
         "At risk: kept only where the next compaction will not keep them",
         '  log line 18  "Use ISO dates." (in the kept last messages)',
         "",
-        "The agent reloads CLAUDE.md without logging it: to count its rules as kept, add",
-        "--instructions CLAUDE.md",
+        "The agent reloads CLAUDE.md without logging it. To count its rules as kept:",
+        "--instructions FILE",
         "The floor fails.",
     ]
 
