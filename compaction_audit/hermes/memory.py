@@ -27,6 +27,8 @@ FORMAT = "memory"
 
 _REWORDING = 0.6
 """The share of a new sentence's terms that must come from the facts it keeps, for it to be no fact of its own."""
+_DUPLICATE = 0.5
+_CERTAIN = 0.95
 
 
 @dataclass
@@ -87,6 +89,8 @@ def _audit_versions(
     trace = Trace(path, FORMAT, session, tuple(history.messages), tuple(history.compactions), profile=profile)
     probes = [Probe(text=text, at=at) for text, at in history.places.items()]
     audit = assess(trace, load_scorer(settings.scorer), probes=probes, only_probes=True)
+    for line in audit.lines:
+        _discount_bystanders(line, history.beside[line.text])
     audit.lines = _without_rewordings([line for line in audit.lines if line.verdicts], history.born)
     facts = {line.id: history.facts[line.text] for line in audit.lines}
     for line in audit.lines:
@@ -94,10 +98,9 @@ def _audit_versions(
         for verdict in line.verdicts:
             verdict.evidence_at = verdict.restored_at = None
             verdict.at_risk = False
-            if not line.verdicts[-1].is_loss:
-                # It is in the store now, so there is nothing left to put right.
-                line.pinned = line.pinned and not verdict.is_loss
-                verdict.sure = False
+            if verdict.is_loss and line.verdicts[-1].verdict == "kept":
+                # It is back in the store, so there is nothing left to put right.
+                line.pinned = verdict.sure = False
     for report, change in zip(audit.compactions, history.changes, strict=True):
         # A store is no summary: one that is empty or ends without a full stop is not defective.
         report.at, report.status, report.defect = change.row or 0, "ok", None
@@ -116,6 +119,8 @@ class _History:
         self.places: dict[str, int] = {}
         self.born: dict[str, int] = {}
         """The compaction whose version first held the fact."""
+        self.beside: dict[str, set[str]] = {}
+        """The facts of the last version that held this one."""
         split: dict[Entry, list[Fact]] = {}
         previous: set[str] = set()
         judged: set[str] = set()
@@ -128,6 +133,7 @@ class _History:
                 self._compact(version)
                 judged = texts
             for fact in facts:
+                self.beside[fact.text] = texts
                 if fact.text not in self.facts:
                     self._say(fact, len(self.compactions) if is_change else 0)
             previous = texts
@@ -145,6 +151,19 @@ class _History:
         at = len(self.messages) + 1
         self.messages.append(Message(str(at), at, "user", "host", fact.text))
         self.facts[fact.text], self.places[fact.text], self.born[fact.text] = fact, at, born
+
+
+def _discount_bystanders(line: Line, beside: set[str]) -> None:
+    """What already stood beside a fact is not its rewrite. It keeps the fact only by plainly saying the same."""
+    terms = analyse(line.text).term_set
+    for verdict in line.verdicts:
+        evidence = verdict.evidence
+        if not evidence or verdict.verdict == "dropped" or line.text in evidence:
+            continue
+        if all(fact.text in beside for fact in facts_of(Entry(evidence, ""))):
+            is_duplicate = len(terms & analyse(evidence).term_set) >= _DUPLICATE * len(terms)
+            if verdict.is_loss or not (is_duplicate or (verdict.confidence or 0) >= _CERTAIN):
+                verdict.verdict, verdict.where, verdict.reason, verdict.confidence = "dropped", None, None, None
 
 
 def _without_rewordings(lines: list[Line], born: dict[str, int]) -> list[Line]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +13,7 @@ from compaction_audit.hermes.facts import Entry
 from compaction_audit.hermes.memory import MemoryResult, StoreAudit
 from compaction_audit.hermes.memory_history import Version
 from compaction_audit.losses import HARM, split_losses
-from compaction_audit.report.digest import count
+from compaction_audit.report.digest import count, why_unknown
 from compaction_audit.report.json import render_json
 from compaction_audit.report.text_page import FLOOR_STYLES, Page, clean, quote
 from compaction_audit.result import Line
@@ -52,7 +53,9 @@ def survived(stores: list[StoreAudit]) -> str:
     lines = [line for store in stores for line in store.audit.lines]
     if not lines:
         return "no earlier version of the memory to compare"
-    return f"{len(lines) - len(lost_facts(stores)):,} of {count(len(lines), 'fact')} survived"
+    fates = Counter(line.verdicts[-1].verdict for line in lines)
+    unknown = f", {fates['unknown']:,} unknown" if fates["unknown"] else ""
+    return f"{fates['kept']:,} of {count(len(lines), 'fact')} survived{unknown}"
 
 
 def lost_facts(stores: list[StoreAudit]) -> list[Line]:
@@ -92,7 +95,11 @@ def _write_losses(page: Page, store: StoreAudit, everything: bool) -> None:
         page.gap()
         listed = " and ".join(f"{number:,} {what}" for what, number in hidden.items() if number)
         page.add(f"Not listed: {listed} (--all shows them).", style="dim")
-    if back := sum(bool(split_losses(line)) for line in store.audit.lines) - len(lost):
+    if unknown := [line for line in store.audit.lines if line.verdicts[-1].verdict == "unknown"]:
+        page.heading("Not judged", clean(why_unknown(unknown[0])).replace("the summary", "the store"))
+        for line in unknown if everything else unknown[:_MOST_LOSSES]:
+            page.add(quote(line.text), lead="  ", most=1)
+    if back := sum(bool(split_losses(line)) for line in store.audit.lines if line.verdicts[-1].verdict == "kept"):
         page.gap()
         page.add(f"Missing for a while and back today: {count(back, 'fact')}.", style="dim")
 

@@ -424,3 +424,21 @@ def _day_jobs(home, census, day):
                 census.lossy.add(run.id)
                 census.lossy_runs[name] = census.lossy_runs.get(name, 0) + 1
         run.reply("Nothing to report.")
+
+
+def write_metrics(folder, counts, *, table="counter_aggregates", value="value"):
+    """`counts` holds (days ago, labels, value)."""
+    path = Path(folder, "telemetry", "shared_metrics", "metrics.sqlite3")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    db = sqlite3.connect(path)
+    db.execute("PRAGMA journal_mode=WAL")
+    db.execute(
+        f"CREATE TABLE {table} (period_start, metric_name, hermes_version, dimensions_json, {value}, packaged_value)"
+    )
+    for days_ago, labels, number in counts:
+        day = f"{datetime.fromtimestamp(time.time() - days_ago * DAY, UTC):%Y-%m-%d}"
+        for metric in ("hermes.prepared_compaction.count", "hermes.other.count"):
+            db.execute(f"INSERT INTO {table} VALUES (?, ?, '0.20', ?, ?, 1)", (day, metric, json.dumps(labels), number))
+    db.commit()
+    db.close()
+    return path
