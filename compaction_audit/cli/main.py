@@ -56,8 +56,9 @@ class _Main(click.Group):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         default = self.get_command(ctx, DEFAULT_COMMAND)
         params = [*(default.params if default else []), *self.get_params(ctx)]
+        options = [param for param in params if isinstance(param, click.Option)]
         with formatter.section("Options"):
-            formatter.write_dl([record for param in params if (record := param.get_help_record(ctx))])
+            formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
         self.format_commands(ctx, formatter)
 
 

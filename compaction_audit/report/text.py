@@ -72,12 +72,12 @@ def _write_many(page: Page, result: Result, found: Sequence[Digest], everything:
 def _write_findings(page: Page, result: Result, everything: bool) -> None:
     from compaction_audit.report.lint_text import render_findings
 
-    page.heading("Settings that may explain this", "as they are today; `lint` shows them all")
+    page.heading("Settings that may explain this", "as they are today, from `lint`")
     start = len(page.lines)
     for number, finding in enumerate(result.findings):
         lines = render_findings([finding], color=True).splitlines()
         if number and not everything and len(page.lines) - start + len(lines) > _FINDINGS_HEIGHT:
-            page.add(f"Also: {', '.join(dict.fromkeys(one.rule for one in result.findings[number:]))}", most=2)
+            page.add(f"and {count(len(result.findings) - number, 'more finding')} (--all shows them)", style="dim")
             break
         page.lines += map(Text.from_ansi, lines)
 

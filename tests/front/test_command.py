@@ -152,11 +152,12 @@ def test_latest_takes_one_conversation_of_a_hermes_home(shared, monkeypatch):
 
 
 def test_the_audit_of_a_home_ends_with_the_settings_that_may_explain_it(shared):
-    flags = ("--scorer", "lexical", "--only-probes", "--pin", "The upload to the bucket must time out after 45 seconds")
+    Path("probes.yaml").write_text("- {text: Translate the brochure into Welsh, kind: task, profile: default}")
+    flags = ("--scorer", "lexical", "--only-probes", "--probes", "probes.yaml")
     home = shared / "eval/hermes/in_place"
     rules = [finding["rule"] for finding in run_json(home, *flags)[1]["findings"]]
     before, _, after = run(home, *flags).stdout.partition("Settings that may explain this")
-    assert "45 seconds" in before
+    assert "Welsh" in before
     assert rules[0] in after
 
 
