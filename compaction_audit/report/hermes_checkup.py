@@ -124,9 +124,10 @@ def _write_audit(page: Page, result: Result) -> None:
 
 def _write_memory(page: Page, found: MemoryResult) -> None:
     _section(page, "Memory", found.result.status, survived(found.stores) if found.stores else _NOT_RUN)
-    lost = [line for line in lost_facts(found.stores) if not line.verdicts[-1].accepted]
-    for line in lost[:_MOST]:
-        _item(page, line.verdicts[-1].verdict, quote(line.text))
+    lost = [(store, line) for store, line in lost_facts(found.stores) if not line.verdicts[-1].accepted]
+    for store, line in lost[:_MOST]:
+        profile = f" ({store.audit.profile})" if len(found.stores) > 1 else ""
+        _item(page, line.verdicts[-1].verdict + profile, quote(line.text))
     _more(page, len(lost))
 
 

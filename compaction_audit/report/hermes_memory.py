@@ -58,10 +58,10 @@ def survived(stores: list[StoreAudit]) -> str:
     return f"{fates['kept']:,} of {count(len(lines), 'fact')} survived{unknown}"
 
 
-def lost_facts(stores: list[StoreAudit]) -> list[Line]:
+def lost_facts(stores: list[StoreAudit]) -> list[tuple[StoreAudit, Line]]:
     """Those that today's store lacks, worst first."""
     lost = [(store, line) for store in stores for line in store.audit.lines if line.verdicts[-1].is_loss]
-    return [line for _, line in sorted(lost, key=lambda pair: _urgency(*pair), reverse=True)]
+    return sorted(lost, key=lambda pair: _urgency(*pair), reverse=True)
 
 
 def _urgency(store: StoreAudit, line: Line) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ def _is_alarm(line: Line) -> bool:
 
 
 def _write_losses(page: Page, store: StoreAudit, everything: bool) -> None:
-    lost = lost_facts([store])
+    lost = [line for _, line in lost_facts([store])]
     shown = lost if everything else [line for line in lost if not line.verdicts[-1].accepted][:_MOST_LOSSES]
     changes: dict[int, dict[Entry, list[Line]]] = {}
     for line in shown:

@@ -197,6 +197,13 @@ def test_removing_and_merging_in_one_turn_loses_nothing(hermes):
     assert {verdict["verdict"] for line in document["audits"][0]["lines"] for verdict in line["verdicts"]} == {"kept"}
 
 
+def test_a_fact_in_new_words_is_still_one_fact(hermes):
+    chat = hermes.chat(prompt=system_prompt([FRIDAY, HOST]))
+    chat.memory(("replace", "NEVER deploy on a Friday!", "Friday"))
+    hermes.remember([HOST])
+    assert fates(follow(hermes)[1]) == {FRIDAY: "dropped", HOST: "kept"}
+
+
 def test_a_fact_that_is_back_today_raises_no_alarm(hermes):
     chat = hermes.chat(prompt=system_prompt([FRIDAY, HOST]))
     chat.memory(("remove", None, "Friday"))

@@ -1,5 +1,6 @@
 """Homes, profiles, databases and exports as the reader meets them."""
 
+import random
 import shutil
 import sqlite3
 from collections import Counter
@@ -9,7 +10,7 @@ import pytest
 from compaction_audit.errors import InputError, NoScoreError, NotALogError
 from compaction_audit.readers.hermes import is_export, is_hermes, open_database, profiles, read_export, read_hermes
 from compaction_audit.readers.hermes.pieces import Piece
-from tests.hermes.homes import Home, fingerprint
+from tests.hermes.homes import CRON, MERGED_END, MERGED_START, SKILL, TODO, Home, fingerprint, framed, steer
 from tests.hermes.reading import said, trace_of, traces
 
 
@@ -259,3 +260,26 @@ def test_what_is_an_export(hermes):
     assert not any(is_export(record) for record in ([], {"messages": []}, {"id": 1, "source": 1, "started_at": 1}))
     (_, damaged) = read_export("x", [*exported(hermes), (2, {"id": "b"})])
     assert [(problem.at, problem.blocks_pass) for problem in damaged.problems] == [(2, True)]
+
+
+def test_rows_in_any_order_and_state_give_a_sound_trace(any_hermes):
+    chance = random.Random(3)
+    merged = f"{MERGED_START}\nyes\n\n{MERGED_END}\n\n{framed('B')}"
+    texts = ["", "yes", "no", "yes\n\nno", TODO, framed("A"), framed(""), merged, f"x{steer('stop')}", CRON, SKILL]
+    for _ in range(150):
+        chat = any_hermes.chat()
+        for _ in range(chance.randrange(25)):
+            call = chance.choice("ab")
+            columns = {"active": chance.choice([0, 0, 1]), "compacted": chance.choice([0, 1]), "tool_call_id": call}
+            columns["tool_calls"] = chance.choice([None, f'[{{"id": "{call}"}}]'])
+            columns["api_content"] = chance.choice([None, None, *texts[:4]])
+            columns |= {"message_uid": chance.choice("uvwxyz")} if any_hermes.uids else {}
+            chat.add(chance.choice(["user", "assistant", "tool"]), chance.choice(texts), **columns)
+            if chance.random() < 0.05:
+                chat.rewrite([], rotate=True)
+    for trace in traces(any_hermes):
+        ids = [message.id for message in trace.messages]
+        assert len(set(ids)) == len(ids)
+        positions = [compaction.position for compaction in trace.compactions]
+        assert positions == sorted(positions)
+        assert all(set(compaction.kept) <= set(ids[: compaction.position]) for compaction in trace.compactions)
