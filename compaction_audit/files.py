@@ -120,7 +120,8 @@ def read_text(path: StrPath) -> str:
 
 def load_yaml(text: str, path: StrPath) -> Any:
     """Parse YAML or JSON, keeping comments and line numbers. An empty text gives None."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     if len(text) > limits.MAX_YAML_BYTES:
         message = f"this YAML file is larger than {limits.MAX_YAML_BYTES // limits.MIB} MiB"

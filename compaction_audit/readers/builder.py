@@ -59,6 +59,7 @@ class Builder:
         self._time: Any = None
         self._outputs: OrderedDict[int, str] = OrderedDict()
         self._output_chars = 0
+        self._kept_outputs: dict[int, str] = {}
         self._forgotten_up_to = -1
 
     def start(self, key: str | None, at: int, time: Any = None) -> None:
@@ -135,8 +136,8 @@ class Builder:
             elif entry is not None:
                 draft.kept.append(place)
                 if place in self._outputs:
-                    self.entries[place] = replace(entry, text=self._outputs[place])
-                elif entry.size and not entry.text and place <= self._forgotten_up_to:
+                    self._kept_outputs[place] = self._outputs[place]
+                elif entry.size and place not in self._kept_outputs and place <= self._forgotten_up_to:
                     forgotten += 1
         if forgotten:
             message = f"this compaction keeps tool results from too far back to be searched ({forgotten} of them)"
@@ -172,10 +173,12 @@ class Builder:
         messages: list[Message] = []
         compactions: list[Compaction] = []
         chosen = range(len(self.entries)) if places is None else dict.fromkeys(places)
+        drafts = (entry for place in chosen if isinstance(entry := self.entries[place], Draft))
+        with_text = self._kept_outputs.keys() & {place for draft in drafts for place in draft.kept}
         for place in chosen:
             entry = self.entries[place]
             if isinstance(entry, Message):
-                messages.append(entry)
+                messages.append(replace(entry, text=self._kept_outputs[place]) if place in with_text else entry)
             elif entry is not None:
                 kept = (self.entries[earlier] for earlier in sorted(set(entry.kept)) if earlier in chosen)
                 compactions.append(

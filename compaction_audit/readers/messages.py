@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from compaction_audit.readers.builder import Builder, without_repair_blocks
 from compaction_audit.readers.claude_code.wording import unframe_summary
 from compaction_audit.readers.tags import split_tags, tag_pattern
 from compaction_audit.readers.values import as_dicts, as_name, as_text, chat_tool_call, joined_text, text_blocks
-from compaction_audit.trace import ContextText, Origin, Role, ToolCall, Trace
+from compaction_audit.trace import ContextText, Origin, Role, ToolCall, Trace, Where
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -44,7 +44,8 @@ class _Piece:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return self.role, self.text.strip(), self.call_id, tuple((call.name, call.id) for call in self.calls)
+        calls = tuple((call.name, call.id) for call in self.calls)
+        return self.role, self.origin, self.text.strip(), self.call_id, calls
 
 
 def trace_from_messages(before: Iterable[Any], after: Iterable[Any]) -> Trace:
@@ -67,24 +68,35 @@ def _compare(before: list[_Piece], after: list[_Piece]) -> Trace:
     for piece in before:
         builder.start(f"m{piece.number}", piece.number)
         places[piece.key].append(_add(builder, piece, stays=piece.key in remaining))
-    blocks = [piece for piece in after if piece.role is None]
-    kept, summary, context = [], [], []
-    at = before[-1].number + 1
-    for piece in reversed(after):
-        if piece.role is not None and places[piece.key]:
-            kept.append(places[piece.key].pop())
-        elif piece.origin == "reinjected":
-            context.append(ContextText("reinjected", piece.text, at, "reinjected"))
-        elif piece.role == "tool" or (blocks and piece.role is not None):
-            context.append(ContextText("system" if piece.role == "system" else "tail", piece.text, at, piece.origin))
-        elif piece.text.strip():
-            summary.append(unframe_summary(piece.text))
-    builder.start("c1", at)
-    is_encrypted = any(block.is_encrypted for block in blocks)
-    builder.compact(None if is_encrypted else "\n\n".join(reversed(summary)), kept, context=context[::-1])
-    if not summary and not blocks and len(kept) == len(before):
-        builder.remove([len(builder.entries) - 1])  # Nothing was compacted.
+    kept = {index: places[piece.key].pop() for index, piece in reversed(list(enumerate(after))) if places[piece.key]}
+    if len(kept) < len(before) or any(piece.role is None and i not in kept for i, piece in enumerate(after)):
+        at = before[-1].number + 1
+        has_new_prompt = before[0].role == "system" and before[0].key not in remaining
+        summary = _summary(after, kept, has_new_prompt=has_new_prompt)
+        others = (piece for index, piece in enumerate(after) if index not in kept and index not in summary)
+        text = "\n\n".join(filter(None, (unframe_summary(after[index].text) for index in summary)))
+        builder.start("c1", at)
+        builder.compact(
+            None if any(piece.is_encrypted for piece in after) else text,
+            [place for index, place in kept.items() if after[index].role != "system"],
+            context=[ContextText(_where(piece), piece.text, at, piece.origin) for piece in others],
+        )
     return builder.build(path="<messages>", format="messages", session="messages")
+
+
+def _summary(after: list[_Piece], kept: Container[int], *, has_new_prompt: bool) -> list[int]:
+    """The compaction blocks, or else the first run of new text."""
+    new = [index for index in range(len(after)) if index not in kept]
+    if blocks := [index for index in new if after[index].role is None]:
+        return blocks
+    if has_new_prompt and new[:1] == [0] and after[0].role == "system":
+        del new[0]
+    texts = [index for index in new if after[index].origin not in ("reinjected", "tool")]
+    return [index for rank, index in enumerate(texts) if index == texts[0] + rank]
+
+
+def _where(piece: _Piece) -> Where:
+    return "reinjected" if piece.origin == "reinjected" else "system" if piece.role == "system" else "tail"
 
 
 def _add(builder: Builder, piece: _Piece, *, stays: bool) -> int:

@@ -22,6 +22,7 @@ from compaction_audit.readers.values import (
     as_text,
     as_time,
     joined_text,
+    resembles_user,
     sum_of_counts,
     text_blocks,
     tool_call,
@@ -134,8 +135,8 @@ class _Session:
             self._compaction(info, at)
         elif role in ("synthetic", "system"):
             self.builder.say("host", as_text(info.get("text")))
-        elif role is None:
-            self._records.skip("this message has no role", at=at)
+        elif role is None or resembles_user(role):
+            self._records.skip("its message has no valid role", at=at)
         return not is_undone
 
     def _user(self, key: str, at: int, time: float | None, parts: list[dict[str, Any]]) -> None:

@@ -37,7 +37,7 @@ _OTHERS: tuple[tuple[str, str, tuple[bytes, ...]], ...] = (
     ),
     (
         "a list of chat messages",
-        f"pass the lists from before and after to compaction_audit.readers.trace_from_messages, or {_CONVERT}",
+        f"pass the lists from before and after to compaction_audit.audit_messages, or {_CONVERT}",
         (rb"\A\s*[\[{]", rb'"role":\s*"(?:user|assistant)"', rb'"content"\s*:'),
     ),
 )

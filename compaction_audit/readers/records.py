@@ -27,9 +27,12 @@ _SAMPLE_BYTES = 16 * limits.MIB
 
 # An array, or objects spread over several lines. `opencode export` may print a notice first.
 _DOCUMENT = re.compile(
-    rb"\s*+(?:Exporting session: \w+\s*+(?=\{)|(?=\[\s*+\{|\{[ \t\r]*+\n|\{[^\n]*[,{\[]\r?\n[ \t]++\S))"
+    rb"\s*+(?:```\w*+\s*+)?(?:Exporting session: \w+\s*+(?=\{)|(?=\[\s*+\{|\{[ \t\r]*+\n|\{[^\n]*[,{\[]\r?\n[ \t]++\S))"
 )
-_BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
+_BETWEEN_ITEMS = re.compile(r"[\s,\[\]`]*")
+_HALF_A_WORD = re.compile(r"[\w.+\\-]{0,6}\s*")
+_FENCE = re.compile(rb"```\w*\s*")
+_COMMENT = re.compile(rb"(?:#|//) [^{}\0]*")
 _WEIGHTY = re.compile(
     rb'\0|"(?:user|enqueue|queued_command|compact\w*|isCompactSummary|session|thread_rolled_back|context_edit)"'
 )
@@ -91,10 +94,12 @@ class Records:
                 record: T | None = decode(data)
             except (ValueError, msgspec.DecodeError):
                 record = _decode_leniently(decoder, data)
-            if record is None:
-                unread = (at, data)
-            else:
+            if record is not None:
                 yield record
+            elif _FENCE.fullmatch(data) or (self.count == 1 and _COMMENT.fullmatch(data)):
+                self.count -= 1  # A code fence around the log, or a comment above it, is no record.
+            else:
+                unread = (at, data)
         if unread and _is_cut_off(unread[1]):
             self.note("the last line is cut off and was skipped; the agent may still be writing", at=unread[0])
         elif unread:
@@ -180,7 +185,7 @@ def _skip_separators(text: str, start: int) -> int:
 
 def _ran_out(error: json.JSONDecodeError, text: str) -> bool:
     """The text is sound JSON until it stops, perhaps inside a word such as `false` or an escape."""
-    return error.msg.startswith("Unterminated") or len(text) - error.pos <= len("\\u0000\r\n")
+    return error.msg.startswith("Unterminated") or _HALF_A_WORD.fullmatch(text, error.pos) is not None
 
 
 def _is_cut_off(data: bytes) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +16,7 @@ _YEAR_3000 = 32_503_680_000
 _CLIP_MARK = "\n[…]\n"
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _NESTED = (dict, list)
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,14})(?:\.0)?")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
@@ -45,15 +48,19 @@ def as_name(value: Any) -> str | None:
 
 
 def as_count(value: Any) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**48 else None
+    """Also from `9.0` and `"9"`, as tools that rewrite JSON leave it."""
+    if type(value) is not int:
+        if not isinstance(value, float | str) or not (digits := _WHOLE_NUMBER.fullmatch(str(value))):
+            return None
+        value = int(digits[1])
+    return value if 0 <= value < 2**46 else None
 
 
 def sum_of_counts(*values: Any) -> int | None:
     """None for zero too: no real request has an empty prompt."""
     total = 0
     for value in values:
-        if type(value) is int and 0 < value < 2**46:
-            total += value
+        total += as_count(value) or 0
     return total or None
 
 
@@ -70,6 +77,11 @@ def as_time(value: Any) -> float | None:
     else:
         return None
     return seconds if 0 <= seconds < _YEAR_3000 else None
+
+
+def resembles_user(role: Any) -> bool:
+    """For a role that no reader knows. Unknown records are passed over, but a mangled user message must not be."""
+    return isinstance(role, str) and unicodedata.normalize("NFKC", role).strip(" .\t").casefold() == "user"
 
 
 def text_blocks(content: Any) -> list[str]:

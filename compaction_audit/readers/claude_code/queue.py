@@ -69,8 +69,8 @@ class Queue:
         if content.lstrip().startswith("{") and json_object(content) is not None:
             return  # A notice of a background task, or a message between agents.
         for origin, text, channel in split_prompt(content):
-            if origin == "user":
-                places = self._builder.say("user", text, "command" if channel == "command" else "queued")
+            if origin != "host":
+                places = self._builder.say(origin, text, "command" if channel == "command" else "queued")
                 self._entries.append(_Entry(text.strip(), places))
 
     def _take_back(self, entries: list[_Entry]) -> None:

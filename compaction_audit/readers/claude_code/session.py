@@ -25,6 +25,7 @@ from compaction_audit.readers.values import (
     as_text,
     joined_text,
     json_value,
+    resembles_user,
     sum_of_counts,
     text_blocks,
     tool_call,
@@ -110,8 +111,8 @@ class _Session:
             self._compact(as_dict(record.compact_metadata))
         elif kind in _TITLES:
             self._titles[kind] = as_text(record.custom_title or record.ai_title or record.summary)
-        elif type(kind) is not str:
-            self._records.skip("it has no type")
+        elif type(kind) is not str or (record.message and resembles_user(kind)):
+            self._records.skip("it has no valid type")
         elif key:
             builder.starts[key] = len(builder.entries)  # A preserved segment may begin or end here.
 
@@ -198,12 +199,12 @@ class _Session:
         is_human = False
         for block in texts:
             for origin, text, channel in split_prompt(block):
-                if origin == "user":
+                if origin != "host":
                     self._queue.claim(text, from_queue=is_queued or self._queue.is_delivering)
-                    if is_host:
-                        origin, channel = "host", "prompt"
-                    else:
-                        is_human, channel = True, "queued" if is_queued and channel == "prompt" else channel
+                if origin == "user" and is_host:
+                    origin, channel = "host", "prompt"
+                elif origin == "user":
+                    is_human, channel = True, "queued" if is_queued and channel == "prompt" else channel
                 self._builder.say(origin, text, channel)
         return is_human
 

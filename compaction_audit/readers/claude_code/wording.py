@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from compaction_audit.readers.builder import without_repair_blocks
 from compaction_audit.readers.tags import inside, split_tags, tag_pattern
 from compaction_audit.trace import Channel, Origin
 
@@ -83,6 +84,12 @@ def unframe_summary(text: str) -> str:
 
 def split_prompt(text: str) -> Iterator[Piece]:
     """Tell the authors of a text that was sent in the user's role apart."""
+    text, repairs = without_repair_blocks(text)
+    yield from _split_authors(text)
+    yield from (("reinjected", block, "prompt") for block in repairs)
+
+
+def _split_authors(text: str) -> Iterator[Piece]:
     if interruption := _INTERRUPTION.match(text):
         yield "host", interruption[0], "prompt"
         text = text[interruption.end() :].lstrip()

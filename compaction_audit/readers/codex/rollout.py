@@ -106,6 +106,8 @@ class _Rollout:
             self._said[True, text].append(self._replied(builder.reply(text)))
         elif kind == "message" and not isinstance(item.get("content"), str | list):
             self._records.skip("its message has no content")
+        elif kind == "message" and item.get("role") not in ("user", "developer", "system"):
+            self._records.skip("its message has no valid role")
         elif kind == "message":
             start, prompts = len(builder.entries), len(self._prompts)
             self._add(_pieces(item))

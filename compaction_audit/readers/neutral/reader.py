@@ -122,6 +122,9 @@ def _add_message(builder: Builder, message: MessageRecord, record: dict[str, Any
     elif role == "tool" and size is None and digest is None and message.content is not None:
         size, digest = len(text), content_digest(text)
     blocks = [block for block in as_dicts(message.content) if block.get("type") == "tool_use"]
+    for block in as_dicts(message.content):  # An Anthropic response has the shape of our message.
+        if block.get("type") == "compaction" and isinstance(summary := block.get("content"), str):
+            _add_compaction(builder, CompactionRecord(summary=summary), records)
     builder.start(_name(message.id), records.at, record.get("timestamp") if message.time is None else message.time)
     if text or not repairs:
         place = builder.add(
@@ -140,8 +143,8 @@ def _add_message(builder: Builder, message: MessageRecord, record: dict[str, Any
         )
         if role == "tool" and text:
             builder.hold(place, text)
-    for block in repairs:
-        builder.add(role, "reinjected", block)
+    for repair in repairs:
+        builder.add(role, "reinjected", repair)
 
 
 def _add_compaction(builder: Builder, compaction: CompactionRecord, records: Records) -> None:

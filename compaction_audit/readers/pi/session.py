@@ -17,6 +17,7 @@ from compaction_audit.readers.values import (
     as_name,
     as_text,
     joined_text,
+    resembles_user,
     sum_of_counts,
     tool_call,
 )
@@ -168,6 +169,8 @@ class _Session:
         elif role == "system":
             builder.say("host", _system_text(message), role="system")
             self._about["unlogged_instructions"] = None
+        elif resembles_user(role):
+            self._records.skip("its message has no valid role")
 
     def _compaction(self, key: str, entry: dict[str, Any]) -> None:
         builder, at, summary = self._builder, self._records.at, entry.get("summary")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from compaction_audit.readers.builder import without_repair_blocks
 from compaction_audit.readers.tags import split_tags, tag_pattern
 from compaction_audit.trace import Origin
 
@@ -12,8 +13,9 @@ NO_HISTORY = "No prior history."
 TRUNCATED = "[Compaction summary truncated"
 
 _INTERNAL_OPEN, _INTERNAL_CLOSE = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>"
-_REFRESH = re.compile(r"(?:System: (?:\[[^\]\n]*+\] )?)?\[Post-compaction context refresh\]")
+_REFRESH_MARK = "[Post-compaction context refresh]"
 _HOST_OPENINGS = (
+    _REFRESH_MARK,
     "[OpenClaw heartbeat poll]",
     "Read HEARTBEAT.md if it exists",
     "Continue the OpenClaw runtime event",
@@ -36,15 +38,22 @@ _FILE_LISTS = tag_pattern("read-files", "modified-files")
 
 def split_prompt(text: str) -> Iterator[tuple[Origin, str]]:
     """Tell the authors of a user message apart."""
+    text, repairs = without_repair_blocks(text)
+    yield from _split_authors(text)
+    yield from (("reinjected", block) for block in repairs)
+
+
+def _split_authors(text: str) -> Iterator[tuple[Origin, str]]:
     typed, *blocks = text.split(_INTERNAL_OPEN)
     for block in blocks:
         internal, _, after = block.partition(_INTERNAL_CLOSE)
         yield injected(internal.strip()), internal.strip()
         typed += after
-    if (preamble := _PREAMBLE.match(typed)) and preamble[0]:
+    # A refresh whose further lines have no `System:` mark runs to the end of the message.
+    if (preamble := _PREAMBLE.match(typed)) and preamble[0] and not preamble[0].endswith(_REFRESH_MARK):
         yield injected(preamble[0]), preamble[0]
         typed = typed[preamble.end() :].strip()
-    if typed.lstrip().startswith(_HOST_OPENINGS) or _REFRESH.match(typed.lstrip()):
+    if typed.lstrip().startswith(_HOST_OPENINGS) or f"{_REFRESH_MARK}\n" in typed:
         yield injected(typed), typed
         return
     for tag, piece in split_tags(typed.strip() if blocks else typed, _EXPANSIONS):
@@ -52,7 +61,7 @@ def split_prompt(text: str) -> Iterator[tuple[Origin, str]]:
 
 
 def injected(text: str) -> Origin:
-    return "reinjected" if _REFRESH.search(text) else "host"
+    return "reinjected" if _REFRESH_MARK in text else "host"
 
 
 def without_file_lists(summary: str) -> str:
