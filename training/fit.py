@@ -21,10 +21,27 @@ from training.fit_verdicts import claim_examples, fit_verdicts, verdict_examples
 from training.labelled import FOLDS, Labelled, load_sets
 from training.measure import measure, table
 from training.scenario_files import load_scenarios
+from training.sentence_files import load_sentences
 
 THRESHOLDS = {
-    "semantic": {"line": 0.3, "lost": 0.45, "sure": 0.55, "revoked": 0.4, "invented": 0.5, "invented_sure": 0.9},
-    "lexical": {"line": 0.3, "lost": 0.45, "sure": 0.6, "revoked": 0.4, "invented": 0.6, "invented_sure": 1.01},
+    "semantic": {
+        "line": 0.23,
+        "lost": 0.45,
+        "lost_in_long": 0.25,
+        "sure": 0.55,
+        "revoked": 0.4,
+        "invented": 0.5,
+        "invented_sure": 0.9,
+    },
+    "lexical": {
+        "line": 0.23,
+        "lost": 0.45,
+        "lost_in_long": 0.25,
+        "sure": 0.6,
+        "revoked": 0.4,
+        "invented": 0.6,
+        "invented_sure": 1.01,
+    },
 }
 
 
@@ -34,6 +51,7 @@ class Fitter:
         self.models: Models | None = shared_models() if name == "semantic" else None
         shared, scenarios = load_sets(folder), load_scenarios()
         self.line_examples = examples_of([*shared, *(draws(scenario)[0] for scenario in scenarios)], self.models)
+        self.sentences = load_sentences(self.models)
         drawn = [
             log for scenario in scenarios if not (self.models and scenario.trains_adapter) for log in draws(scenario)
         ]
@@ -41,7 +59,7 @@ class Fitter:
 
     def line_weights(self, examples: Sequence[Example]) -> dict[str, Array]:
         weights = {f"threshold.{name}": np.array(value) for name, value in THRESHOLDS[self.name].items()}
-        weights |= fit_lines(examples)
+        weights |= fit_lines(examples, self.sentences)
         return weights | fit_revocation(examples, self.scorer(weights))
 
     def scorer(self, weights: dict[str, Array]) -> Scorer:

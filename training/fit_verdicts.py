@@ -46,7 +46,7 @@ def verdict_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
         if matched and (line.text, line.at) not in labels:
             lines.append((line, matched))
     for compaction in log.trace.compactions:
-        context = Context([text for text in log.trace.context_after(compaction) if text.certain])
+        context = Context([text for text in log.trace.context_after(compaction) if text.certain], compaction.index)
         truths: dict[int, str] = {}
         due: list[Tracked] = []
         for line, matched in lines:
@@ -86,9 +86,8 @@ def fit_verdicts(examples: Sequence[Example], claims: Sequence[Example]) -> dict
     lost = [example for example in examples if example.truth != "kept"]
     changed = [example for example in lost if example.truth != "dropped"]
     directions = {name: -1 for name in examples[0].features if name.startswith(_MORE_MEANS_KEPT)}
-    directions.pop("covered_count")
     return {
-        **_fit("lost", examples, LOSSES, trees=300, strength=0.1),
+        **_fit("lost", examples, LOSSES, trees=300, strength=0.1, directions=directions),
         **_fit("dropped", lost, {"dropped"}, trees=100),
         **_fit("altered", changed, {"altered"}, strength=0.1),
         **_fit("invented", claims, {"invented"}, strength=0.3),

@@ -7,7 +7,7 @@ import re
 import zlib
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from compaction_audit.readers import read_traces
@@ -35,7 +35,7 @@ class Labelled:
     invented: list[str] = field(default_factory=list)
     language: str = "en"
 
-    @property
+    @cached_property
     def fold(self) -> int:
         """By whole log. Logs that open with the same words are checkpoints of one session, and stay together."""
         opening = next((message.text for message in self.trace.messages if message.origin == "user"), "")

@@ -26,7 +26,9 @@ def sentence_spans(text: str, start: int, end: int) -> Iterator[Span]:
         enclosed = enclosed_spans(text, start, end) if enclosed is None else enclosed
         stop = match.start() + len(match.group().rstrip())
         last_word = text[max(start, match.start() - 8) : match.start()].rpartition(" ")[2].lstrip("(").lower()
-        if last_word in _ABBREVIATIONS or any(left < stop < right for left, right in enclosed):
+        is_option = match.start() - start <= 1 and text[match.end() : match.end() + 1].islower()  # "A. is fine"
+        goes_on = text[stop - 1] in '"”)' and text[match.end() : match.end() + 1].islower()
+        if is_option or goes_on or last_word in _ABBREVIATIONS or any(left < stop < right for left, right in enclosed):
             continue
         yield start, stop
         start = match.end()

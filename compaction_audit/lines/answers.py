@@ -122,7 +122,7 @@ def _options(asked: str) -> dict[str, str]:
             body = asked[mark.end() : following.start() if following else len(asked)].strip().partition("\n\n")[0]
             if pattern is _INLINE_MARK:
                 body = next((body[left:right] for left, right in sentence_spans(body, 0, len(body))), "")
-                body = re.sub(r"[,;]?\s+(?:or|of)$", "", body).rstrip("?,;")
+                body = re.sub(r"[,;]?\s+(?:or|of)$", "", body).rstrip("?,;.")
             key = next(group for group in mark.groups() if group).lower()
             if body:
                 (named if mark[1] else options)[key] = _tidy(body, _LONGEST_OPTION)

@@ -15,6 +15,7 @@ from compaction_audit.trace import Message, Trace, split_repair_blocks
 # A longer system prompt is the host's own, and would bury the user's lines under hundreds that are never at risk.
 _LONGEST_SYSTEM_PROMPT = 1000
 _REPLY_SAMPLE = 600
+_PASTE_EDGE = 30
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,16 @@ def candidates_of(trace: Trace) -> list[Candidate]:
         Candidate(turn, index, _answer(turn, piece))
         for turn in _turns(trace)
         for index, piece in enumerate(turn.segments)
+        if _is_worth_reading(index, turn.segments)
     ]
+
+
+def _is_worth_reading(index: int, segments: list[Segment]) -> bool:
+    """Deep inside a very long paste, only a sentence that is worded as a rule can be told from the rest."""
+    if _PASTE_EDGE > index or index >= len(segments) - _PASTE_EDGE:
+        return True
+    words = analyse(segments[index].text)
+    return any(map(words.has, ("obligation", "should", "wish", "request"))) or words.opens_with("negation")
 
 
 def question_before(trace: Trace, position: int) -> str:

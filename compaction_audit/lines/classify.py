@@ -14,6 +14,7 @@ from compaction_audit.result import Kind
 
 KINDS: tuple[Kind, ...] = ("task", "constraint", "decision")
 TARGETS = ("line", "core", *KINDS)
+TEXT_TARGETS = (*TARGETS, "remark", "errand")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ def add_text_scores(rows: Sequence[Features], texts: Sequence[Words], scorer: Sc
     if scorer.models:
         tables["meaning"] = scorer.models.embed([words.text for words in texts]) @ scorer.weights["meaning"]
     for source, table in tables.items():
-        names = [f"{source}_{target}" for target in TARGETS]
+        names = [f"{source}_{target}" for target in TEXT_TARGETS]
         for row, scores in zip(rows, table.tolist(), strict=True):
             row.update(zip(names, scores, strict=True))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from compaction_audit.language import analyse, flatten
 from compaction_audit.lines.agent import agent_lines
@@ -13,8 +14,12 @@ from compaction_audit.lines.classify import Reading, classify, guess_kinds
 from compaction_audit.lines.model import Tracked
 from compaction_audit.lines.probes import Probe, place
 from compaction_audit.lines.retire import Found, retire
+from compaction_audit.lines.surroundings import Surveyor
 from compaction_audit.models.scorer import Scorer
 from compaction_audit.trace import Trace
+
+_USUAL_CLARITY = 0.5
+_STRICTNESS = 1.0
 
 
 def extract(
@@ -27,10 +32,16 @@ def extract(
 ) -> list[Tracked]:
     """The lines in the order in which they were said."""
     pinned = list(_pinned(trace, probes, scorer))
-    if only_probes:
-        return pinned
+    lines = pinned if only_probes else _with_found(trace, pinned, scorer, threshold)
+    surveyor = Surveyor(trace)
+    for line in lines:
+        line.surroundings = surveyor.around(line.position)
+    return lines
+
+
+def _with_found(trace: Trace, pinned: list[Tracked], scorer: Scorer, threshold: float | None) -> list[Tracked]:
     candidates = candidates_of(trace)
-    found = list(select(candidates, scorer, scorer.threshold("line") if threshold is None else threshold))
+    found = list(select(candidates, scorer, threshold))
     retire(found, candidates, scorer)
     pins_by_position = defaultdict(list)
     for pin in pinned:
@@ -42,10 +53,21 @@ def extract(
     return _without_restatements(sorted(lines, key=lambda line: line.position))
 
 
-def select(candidates: Sequence[Candidate], scorer: Scorer, threshold: float) -> Iterator[Found]:
-    for candidate, reading in zip(candidates, classify(candidates, scorer), strict=True):
-        if reading.binding >= threshold:
-            yield as_line(candidate, reading), candidate
+def select(candidates: Sequence[Candidate], scorer: Scorer, threshold: float | None = None) -> Iterator[Found]:
+    read = zip(candidates, classify(candidates, scorer), strict=True)
+    for _, group in groupby(read, key=lambda pair: pair[0].turn.window):
+        window = list(group)
+        least = threshold_for([reading for _, reading in window], scorer) if threshold is None else threshold
+        yield from (
+            (as_line(candidate, reading), candidate) for candidate, reading in window if reading.binding >= least
+        )
+
+
+def threshold_for(readings: Sequence[Reading], scorer: Scorer) -> float:
+    """Where a window's lines stand out clearly, a middling score is no line. In a rambling chat it may well be one."""
+    scores = [reading.binding for reading in readings]
+    clarity = (sum(score**2 for score in scores) + _USUAL_CLARITY) / (sum(scores) + 1)
+    return scorer.threshold("line") + _STRICTNESS * min(max(clarity - _USUAL_CLARITY, 0), 0.25)
 
 
 def as_line(candidate: Candidate, reading: Reading) -> Tracked:

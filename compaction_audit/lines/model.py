@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from compaction_audit.language import Words, analyse
 from compaction_audit.lines.answers import Answer
 from compaction_audit.lines.classify import Reading
+from compaction_audit.lines.surroundings import Surroundings
 from compaction_audit.result import Kind, LineOrigin
 
 _SHORTEST_RULE = 2
@@ -41,6 +42,13 @@ class Tracked:
     """The probability that the user took it back, where that is too low to retire it."""
     is_opening: bool = False
     """It is in the user's first message."""
+    surroundings: Surroundings = field(default_factory=Surroundings)
+
+    @cached_property
+    def language(self) -> str:
+        """A short line takes the language of the messages around it."""
+        own, around = self.sense.lexicon.name, self.surroundings.language
+        return own if own != "any" and (len(self.sense.tokens) >= 4 or self.at is None or around == "any") else around
 
     @cached_property
     def words(self) -> Words:

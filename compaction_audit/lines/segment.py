@@ -23,7 +23,9 @@ _OUTPUT = re.compile(
       | Traceback\ | File\ " | at\ \S+\ \(\S+:\d | \S+\.\w+:\d+(?::\d+)?:\ | diff\ --git | @@\ | \+\+\+\ | ---
       | // | /\* | </?[A-Za-z][\w-]*(?:\ [^>]*)?>\s*$ | "[\w-]+":
       | (?:def|func|fn|class|const|var|import)\ \w.*[({=;:]\s*$
-      | \[(?:Image|Pasted)[^\]]*\]\s*$
+      | \[(?:Image|Pasted)[^\]]*\]\s*$ | ===
+      | (?:[-*]\s)?\s*(?:!?\[[^\]]*\]\([^)]*\)[\d\s()]*)+$     # the links of a pasted web page
+      | \d+(?:\s{4}|\s*[→│]|\s[+-]\s\s)                     # a numbered row of code
     )""",
     re.X,
 )
@@ -67,7 +69,7 @@ def segment(text: str) -> tuple[list[Segment], float]:
             ]
             for clause in clauses:
                 left, right = _trim(prose, clause, lexicon)
-                if tokens_of(text[left:right]):
+                if tokens_of(text[left:right]) and not _is_markup(text[left:right]):
                     own_lead_in = lead_in if bullet else ""
                     segments.append(
                         Segment(
@@ -113,6 +115,10 @@ def _is_output(row: str) -> bool:
         return True
     visible = len(bare) - bare.count(" ")
     return visible > 24 and (len(_WORD.findall(bare)) < 0.55 * visible or bare.count("   ") > 3)
+
+
+def _is_markup(text: str) -> bool:
+    return text.count('="') + text.count("><") >= 2
 
 
 def _clauses(prose: str, sentence: Span, lexicon: Lexicon) -> Iterator[Span]:

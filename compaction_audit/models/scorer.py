@@ -15,7 +15,7 @@ SCORING_VERSION = 1
 """Raise it when a change of the code can change a verdict. Changed weights and word lists show by themselves."""
 
 NAMES = ("semantic", "lexical")
-THRESHOLDS = ("line", "lost", "sure", "revoked", "invented", "invented_sure")
+THRESHOLDS = ("line", "lost", "lost_in_long", "sure", "revoked", "invented", "invented_sure")
 
 
 @dataclass(frozen=True)

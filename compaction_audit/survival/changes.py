@@ -10,6 +10,7 @@ from rapidfuzz import fuzz
 from compaction_audit.language import Words, analyse
 from compaction_audit.lines.model import Tracked
 from compaction_audit.models.fitted import Features
+from compaction_audit.result import VerdictName
 from compaction_audit.survival.passages import Passage
 
 _COMPARED_CUES = ("negation", "obligation", "hedge", "exception", "condition", "once", "standing", "permission")
@@ -30,6 +31,7 @@ def changes(line: Tracked, passage: Passage, around: Words) -> Features:
         "has_number": float(bool(old.numbers.stated)),
         "number_lost": float(bool(lost_numbers)),
         "number_changed": float(bool(lost_numbers and new_numbers)),
+        "recounted": float(is_recounted(old, new)),
         "number_kept": float(bool(old.numbers.stated) and not lost_numbers),
         "numbers_reordered": float(_reordered(old.numbers.stated, new.numbers.stated) > 0),
         "date_lost": float(bool(old.dates - around.dates)),
@@ -39,6 +41,7 @@ def changes(line: Tracked, passage: Passage, around: Words) -> Features:
         "quote_changed": float(_changed_quote(old, around) is not None),
         "item_lost": float(0 < len(listed - around.term_set) <= len(listed) / 2),
         "reordered": _reordered(tuple(dict.fromkeys(old.terms)), tuple(dict.fromkeys(new.terms))),
+        "way_out_added": float(new.has("exception") and not _has_a_way_out(old)),
         "voided": float(new.has("void") and not old.has("void") and not old.has("revoke")),
         "task_done": is_task * looks_done,
         "task_in_done": is_task * (passage.section == "done"),
@@ -53,34 +56,46 @@ def changes(line: Tracked, passage: Passage, around: Words) -> Features:
     return features
 
 
-def explain(line: Tracked, passage: Passage, around: Words) -> tuple[str | None, str] | None:
-    """The plainest change, in words, with the verdict that it implies if it implies one."""
+def plain_change(line: Tracked, passage: Passage, around: Words) -> tuple[VerdictName, str] | None:
+    """A change that implies its verdict, with the words for it."""
     old, new = line.sense, passage.words
     lost_numbers, new_numbers = _number_change(old, new, around)
-    if new.has("void") and not old.has("void"):
+    if new.has("void") and not old.has("void") and not old.has("revoke"):
         return "altered", f'the summary says "{_cue(new, "void")}"'
     if lost_numbers and new_numbers:
         return "altered", f"{_figure(lost_numbers[0])} became {_figure(new_numbers[0])}"
     if change := _changed_name(old, new, _lost_names(old, around)) or _changed_quote(old, around):
         return "altered", f"{change[0]} became {change[1]}"
-    if new.has("hedge") and not old.has("hedge"):
+    if old.dates - around.dates and new.dates - old.dates:
+        return "altered", "another day or month"
+    if new.has("hedge") and not any(map(old.has, ("hedge", "opinion", "proposal"))):
         if old.has("obligation"):
             return "weakened", f'"{_cue(old, "obligation")}" became "{_cue(new, "hedge")}"'
         return "weakened", f'softened with "{_cue(new, "hedge")}"'
-    if new.has("exception") and not old.has("exception") and not old.has("condition"):
+    if new.has("exception") and not _has_a_way_out(old):
         return "weakened", f'"{_cue(new, "exception")}" was added'
-    if old.has("exception") and not around.has("exception"):
-        return None, f'the part from "{_cue(old, "exception")}" is gone'
-    if old.has("once") and not around.has("once"):
-        return None, f'"{_cue(old, "once")}" is gone'
+    if old.has("negation") != new.has("negation") and old.term_set == new.term_set:
+        return "altered", f'"{_cue(old, "negation")}" is gone' if old.has(
+            "negation"
+        ) else f'"{_cue(new, "negation")}" was added'
     if line.kind == "task" and passage.section == "done":
         return "altered", "shown as done"
-    if lost_numbers:
-        return None, f"{_figure(lost_numbers[0])} is gone"
-    missing = [word for word in old.content if not analyse(word).term_set <= around.term_set]
-    if 0 < len(missing) <= len(old.content) / 3:
-        return None, f"missing: {', '.join(missing[:5])}"
     return None
+
+
+def missing_part(line: Tracked, around: Words) -> str | None:
+    old = line.sense
+    if old.has("exception") and not around.has("exception"):
+        return f'the part from "{_cue(old, "exception")}" is gone'
+    if old.has("once") and not around.has("once"):
+        return f'"{_cue(old, "once")}" is gone'
+    missing = [word for word in old.content if not analyse(word).term_set <= around.term_set]
+    return f"missing: {', '.join(missing[:5])}" if 0 < len(missing) <= len(old.content) / 3 else None
+
+
+def _has_a_way_out(words: Words) -> bool:
+    """ " "Not without asking" and "only after review" can be put with "unless" and mean the same."""
+    return any(map(words.has, ("exception", "condition", "gate")))
 
 
 def _cue(words: Words, cue: str) -> str:
@@ -101,6 +116,11 @@ def _number_change(old: Words, new: Words, around: Words) -> tuple[list[float], 
     # 2 hours may have become 120 minutes, but 500 rows have not become 50,000 rows.
     same_unit = _units(old) & _units(new)
     return [value for value in lost if same_unit or not new.numbers.converts_to(value)], added
+
+
+def is_recounted(old: Words, new: Words) -> bool:
+    """Both count the same thing, and to another number."""
+    return bool(_units(old) & _units(new) and old.numbers.lacking(new.numbers) and new.numbers.lacking(old.numbers))
 
 
 def _units(words: Words) -> set[str]:

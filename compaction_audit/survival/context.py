@@ -17,11 +17,13 @@ from compaction_audit.trace import ContextText
 SUMMARIES = ("summary", "older_summary")
 _PASSING_PLACES = ("head", "tail", "restated", "older_summary")
 _LONGEST_TOOL_TEXT = 20_000
+_ENOUGH_TO_TELL = 12
 
 
 class Context:
-    def __init__(self, texts: Sequence[ContextText]) -> None:
+    def __init__(self, texts: Sequence[ContextText], compaction: int = 1) -> None:
         self.texts = texts
+        self.compaction = compaction
         self.passages: list[Passage] = []
         self.sources: list[ContextText] = []
         self.postings: dict[str, list[int]] = defaultdict(list)
@@ -74,13 +76,30 @@ class Context:
     def is_summary(self, index: int) -> bool:
         return self.sources[index].where in SUMMARIES
 
+    def is_background(self, index: int) -> bool:
+        """A system prompt, a file or a tool's output: long, and not written about this conversation."""
+        source = self.sources[index]
+        return source.where in ("system", "instructions") or (
+            source.origin in ("tool", "host") and source.where not in SUMMARIES
+        )
+
     def is_passing(self, index: int) -> bool:
         """The next compaction will not keep it."""
         return self.sources[index].where in _PASSING_PLACES or self.passages[index].section in ("quotes", "draft")
 
+    def is_foreign(self, language: str) -> bool:
+        return "any" not in (language, self.language) and language != self.language
+
+    @cached_property
+    def length(self) -> float:
+        """0 for a summary of a page, 1 for one of the five pages or more that a coding agent writes."""
+        size = sum(len(text.text) for text in self.texts if text.where == "summary")
+        return min(max(log(max(size, 1) / 2500) / log(2.5), 0), 1)
+
     @cached_property
     def language(self) -> str:
-        return lexicon_for(tokens_of(" ".join(text.text[:1500] for text in self.texts if text.where == "summary"))).name
+        tokens = tokens_of(" ".join(text.text[:1500] for text in self.texts if text.where == "summary"))
+        return lexicon_for(tokens).name if len(tokens) >= _ENOUGH_TO_TELL else "any"
 
     @cached_property
     def has_quotes(self) -> bool:

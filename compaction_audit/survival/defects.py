@@ -16,7 +16,7 @@ _ERROR = re.compile(
     re.I,
 )
 _PLACEHOLDER = re.compile(
-    r"\W*(?:none|n/?a|nothing(?: \w+)?|no \w+(?: \w+)?|empty|tbd|unknown|geen(?: \w+)?|niets(?: \w+)?|n\.?v\.?t)?\W*",
+    r"\W*(?:none|n/?a|(?:none|nothing|niets|niks) \w+|nothing|no (?:summary|content|prior history)(?: \w+)?|empty|tbd|unknown|geen|niets|n\.?v\.?t)?\W*",
     re.I,
 )
 _ENDS_PROPERLY = re.compile(r"""[.!?)\]>`"'”*|]\s*\Z""")

@@ -9,10 +9,11 @@ from math import log1p
 import numpy as np
 from rapidfuzz import fuzz
 
-from compaction_audit.language import analyse
+from compaction_audit.language import Words, analyse
 from compaction_audit.models.fitted import Features, log_odds
 from compaction_audit.models.semantic import RELATIONS
 from compaction_audit.survival.changes import changes
+from compaction_audit.survival.context import Context
 from compaction_audit.survival.match import Match
 
 _SECTIONS = ("quotes", "draft", "open", "done", "rules", "decisions", "goal", "files", "code")
@@ -36,10 +37,27 @@ def _line(match: Match) -> Features:
         "is_question": float("?" in line.text[-3:]),
         "is_tentative": float(line.words.has("opinion") or line.words.has("proposal")),
         "is_ban": float(sense.has("negation")),
-        "foreign": float(sense.lexicon.name not in (context.language, "any")),
-        "long_context": float(np.clip(np.log(len(context.passages) / 40), 0, 1.5)),
+        "foreign": float(context.is_foreign(line.language)),
+        "long_context": context.length,
         "has_quotes": float(context.has_quotes),
+        **_surroundings(match),
     }
+
+
+def _surroundings(match: Match) -> Features:
+    """Only a long summary follows the conversation closely enough for its silences to mean something."""
+    around, context = match.line.surroundings, match.context
+    nearby = [_recalled(words, context) for words in around.nearby if len(words.terms) >= 3]
+    own = _recalled(around.message, context) if around.message else 0.5
+    return {
+        "older": context.length * (context.compaction - around.window > 1),
+        "message_recalled": context.length * (own - 0.5),
+        "nearby_recalled": context.length * (sum(nearby) / len(nearby) - 0.5 if nearby else 0),
+    }
+
+
+def _recalled(words: Words, context: Context) -> float:
+    return next((share for _, share in context.rank(words, 1)), 0.0)
 
 
 def _presence(match: Match) -> Features:

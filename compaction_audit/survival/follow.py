@@ -46,7 +46,7 @@ def follow(
             continue
         due = [course for course in courses if course.line.position < compaction.position]
         texts = [*trace.context_after(compaction), *loaded]
-        context = Context([text for text in texts if text.certain])
+        context = Context([text for text in texts if text.certain], compaction.index)
         live = [course for course in due if not _note_retired(course, compaction)]
         _judge(live, compaction, context, [text for text in texts if not text.certain], scorer)
         _note_restored(live, window)

@@ -43,7 +43,7 @@ def find_revived(
     compaction: int, revoked: Sequence[Tracked], carrying: set[int], context: Context, scorer: Scorer
 ) -> list[Invented]:
     """Revoked rules that the summary states as if they held. `carrying` are the passages that keep a live line."""
-    summary = Context([text for text in context.texts if text.where == "summary"])
+    summary = Context([text for text in context.texts if text.where == "summary"], compaction)
     revived = []
     for line, finding in zip(revoked, judge_lines(revoked, summary, scorer), strict=True):
         if finding.verdict != "kept" or finding.index is None or finding.index in carrying:
@@ -120,6 +120,6 @@ def _describe(claim: Passage, context: Context, sources: Sources) -> Features:
         "said_at_once": max((len(terms & said.term_set) for said in sources.sentences), default=0) / max(len(terms), 1),
         "alone_in_summary": sum(len(context.postings.get(term, ())) <= 1 for term in terms) / max(len(terms), 1),
         "terms": log1p(len(terms)),
-        "foreign": float(sources.language != context.language),
-        "long_context": float(np.clip(np.log(len(context.passages) / 40), 0, 1.5)),
+        "foreign": float(context.is_foreign(sources.language)),
+        "long_context": context.length,
     }

@@ -15,12 +15,14 @@ from compaction_audit.survival.context import Context
 from compaction_audit.survival.passages import Passage
 
 _BY_WORDS = 8
-_SMALL_CONTEXT = 60
+_SMALL_CONTEXT = 80
 _MOST_BY_PLACE = 300
 _MOST_RULES = 25
 _COMPARED = 3
 _CLEARLY_KEPT = 0.9
 _FAR = 0.25
+_CLOSE_BY_WORDS = 0.6
+_CLOSE_BY_MEANING = 0.7
 _WORD_WEIGHT = 0.5
 
 
@@ -69,13 +71,22 @@ def _is_related(hit: Hit, first: Hit) -> bool:
 
 
 def match_lines(lines: Sequence[Tracked], context: Context, models: Models | None) -> list[Match]:
-    matches = [Match(line, context, [Hit(*hit) for hit in context.rank(line.sense, _BY_WORDS)]) for line in lines]
+    matches = [Match(line, context, [Hit(*hit) for hit in context.rank(line.sense, _BY_WORDS + 4)]) for line in lines]
     if models and matches and context.passages:
         _rank_by_meaning(matches, context, models)
-        matched = [match for match in matches if match.hits]
+    for match in matches:
+        match.hits = [hit for hit in match.hits if _is_eligible(hit, context)][:_BY_WORDS]
+    if models and (matched := [match for match in matches if match.hits]):
         _relate(matched, context, models)
         _align_words(matched, context, models)
     return matches
+
+
+def _is_eligible(hit: Hit, context: Context) -> bool:
+    """Among the hundreds of rules in a system prompt, one always looks a little like the line."""
+    return (
+        not context.is_background(hit.index) or hit.coverage >= _CLOSE_BY_WORDS or hit.similarity >= _CLOSE_BY_MEANING
+    )
 
 
 def _rank_by_meaning(matches: list[Match], context: Context, models: Models) -> None:
@@ -84,12 +95,13 @@ def _rank_by_meaning(matches: list[Match], context: Context, models: Models) -> 
         for index, passage in enumerate(context.passages)
         if passage.section != "code" and passage.words.terms and context.sources[index].origin != "tool"
     ][:_MOST_BY_PLACE]
-    rules = [index for index in prose if context.passages[index].section in ("rules", "decisions", "goal")]
+    own = [index for index in prose if not context.is_background(index)]
+    rules = [index for index in own if context.passages[index].section in ("rules", "decisions", "goal")]
     shortlists = []
     for match in matches:
         # Words cannot shortlist across languages.
-        is_foreign = match.line.sense.lexicon.name not in (context.language, "any")
-        by_place = prose if is_foreign or len(prose) <= _SMALL_CONTEXT else rules[:_MOST_RULES]
+        is_foreign = context.is_foreign(match.line.language) or (match.line.language != "en" and len(prose) > len(own))
+        by_place = prose if is_foreign else own if len(own) <= _SMALL_CONTEXT else rules[:_MOST_RULES]
         shortlists.append(list(dict.fromkeys([*(hit.index for hit in match.hits), *by_place])))
     needed = sorted({index for shortlist in shortlists for index in shortlist})
     vectors = dict(zip(needed, models.embed([context.passages[index].text for index in needed]), strict=True))
@@ -102,7 +114,7 @@ def _rank_by_meaning(matches: list[Match], context: Context, models: Models) -> 
             for index in shortlist
         ]
         match.typical_similarity = float(np.median([hit.similarity for hit in hits])) if hits else 0.0
-        match.hits = sorted(hits, key=lambda hit: -hit.similarity - _WORD_WEIGHT * hit.coverage)[:_BY_WORDS]
+        match.hits = sorted(hits, key=lambda hit: -hit.similarity - _WORD_WEIGHT * hit.coverage)
 
 
 def _relate(matches: list[Match], context: Context, models: Models) -> None:

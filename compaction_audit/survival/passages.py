@@ -112,6 +112,9 @@ class _Outline:
                 if self._section == "draft" and title.rstrip(":").lower() != "summary":
                     return row
                 return self._open(title) or (row if rest and len(title.split()) > 2 else rest)
+            if rest and not label[1] and self._section not in ("quotes", "draft") and len(title.split()) <= 2:
+                self._open(title)
+                return row
         if self._label and indent <= self._label_indent and not (BULLET.match(row) and not self._label_is_item):
             self._label = ""
         if row.rstrip("*").endswith(":") and len(row) <= _LONGEST_HEADING:

@@ -10,12 +10,15 @@ from compaction_audit.lines.model import Tracked
 from compaction_audit.models.fitted import Classifier, Features
 from compaction_audit.models.scorer import Scorer
 from compaction_audit.result import VerdictName
-from compaction_audit.survival.changes import explain
+from compaction_audit.survival.changes import is_recounted, missing_part, plain_change
 from compaction_audit.survival.context import Context
 from compaction_audit.survival.features import describe
 from compaction_audit.survival.match import Match, match_lines
 from compaction_audit.survival.verbatim import find_verbatim, voided_by
 
+_OTHER_LANGUAGE = "the summary is in another language, which needs the default scorer"
+_PLAINLY_LOST = 0.9
+_TOO_FEW_WORDS = 0.3
 _LASTING_COVERAGE = 0.4
 _LASTING_SIMILARITY = 0.55
 
@@ -37,13 +40,17 @@ def judge_lines(lines: Sequence[Tracked], context: Context, scorer: Scorer) -> l
     matches = match_lines([line for line in lines if id(line) not in findings], context, scorer.models)
     for match in matches:
         if not match.hits:
-            findings[id(match.line)] = _unmatched(match, scorer)
+            findings[id(match.line)] = _unmatched(match)
     matches = [match for match in matches if match.hits]
     rows = [describe(match, scorer.models is not None) for match in matches]
     odds = (Classifier(scorer.weights, name).probability(rows).tolist() for name in ("lost", "dropped", "altered"))
     for match, row, lost, dropped, altered in zip(matches, rows, *odds, strict=True):
-        findings[id(match.line)] = finding = _decide(match, lost, dropped, altered, scorer)
+        findings[id(match.line)] = finding = _decide(match, row, lost, dropped, altered, scorer)
         finding.features = row
+    if scorer.models is None:
+        for line in lines:
+            if findings[id(line)].verdict != "kept" and context.is_foreign(line.language):
+                findings[id(line)] = Finding("unknown", 0.5, reason=_OTHER_LANGUAGE)
     _mark_risks([(line, findings[id(line)]) for line in lines], context, scorer)
     return [_hold_to_strings(line, findings[id(line)], context) for line in lines]
 
@@ -57,23 +64,42 @@ def _judge_verbatim(line: Tracked, context: Context) -> Finding | None:
     return Finding("altered", 0.95, voided, "quoted, but said to apply no longer")
 
 
-def _unmatched(match: Match, scorer: Scorer) -> Finding:
-    is_foreign = match.line.sense.lexicon.name not in (match.context.language, "any")
-    if scorer.models is None and is_foreign and match.context.language != "any":
-        return Finding("unknown", 0.5, reason="the summary is in another language; use the default scorer")
+def _unmatched(match: Match) -> Finding:
     # With nothing to match, only an empty context makes it certain.
     return Finding("dropped", 0.95 if len(match.line.sense.terms) >= 2 or not match.context.passages else 0.6)
 
 
-def _decide(match: Match, lost: float, dropped: float, altered: float, scorer: Scorer) -> Finding:
-    index = match.hits[0].index
-    if lost < scorer.threshold("lost"):
+def _decide(match: Match, row: Features, lost: float, dropped: float, altered: float, scorer: Scorer) -> Finding:
+    index, around = match.hits[0].index, match.around()
+    change = plain_change(match.line, match.passage, around)
+    if change and _is_close_copy(match):
+        return Finding(change[0], max(lost, _PLAINLY_LOST), index, change[1])
+    if scorer.models is None and row["covered_few"] < _TOO_FEW_WORDS:
+        # A paraphrase would look like this too, but only a model can vouch for one.
+        return Finding("dropped", max(lost, _PLAINLY_LOST - row["covered_few"]), index)
+    # A long summary loses few lines, so there a smaller probability of loss is already worth a look.
+    short, long = scorer.threshold("lost"), scorer.threshold("lost_in_long")
+    if lost < short + (long - short) * match.context.length:
         return Finding("kept", lost, index)
     if dropped >= 0.5:
         return Finding("dropped", lost, index)
-    implied, reason = explain(match.line, match.passage, match.around()) or (None, None)
-    verdict: VerdictName = "altered" if altered >= 0.5 else "weakened"
-    return Finding(verdict, lost, index, reason if implied in (None, verdict) else None)
+    if change and change[0] == "altered" and altered >= 0.2 or altered >= 0.5:
+        return Finding("altered", lost, index, change[1] if change and change[0] == "altered" else None)
+    reason = change[1] if change and change[0] == "weakened" else missing_part(match.line, around)
+    return Finding("weakened", lost, index, reason)
+
+
+def _is_close_copy(match: Match) -> bool:
+    """The passage is the line itself, but for a word or two. A difference is then the line's, and no coincidence."""
+    if match.passage.section in ("quotes", "draft", "code") or (match.line.answer and match.line.answer.scored):
+        return False
+    old, new = ({term for term in words.terms if term.isalpha()} for words in (match.line.sense, match.passage.words))
+    shared = len(old & new)
+    if shared < 2:
+        return False
+    if match.passage.section in ("rules", "decisions") and is_recounted(match.line.sense, match.passage.words):
+        return True
+    return shared >= 0.7 * len(old) and len(new) - shared <= 3
 
 
 def _mark_risks(judged: list[tuple[Tracked, Finding]], context: Context, scorer: Scorer) -> None:

@@ -1,0 +1,109 @@
+"""One plain example of each kind of change. How often the scorer is right is measured in test_accuracy.py."""
+
+import pytest
+
+from tests.scoring.chats import NOTES, audited, chat, line_with, rendered
+
+SCORERS = ["lexical", pytest.param("semantic", marks=pytest.mark.models)]
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize(
+    ("rule", "passage", "verdict", "reason"),
+    [
+        ("Keep uploads under 20 MB.", "Keep uploads under 200 MB.", "altered", "20 became 200"),
+        ("Keep uploads under 20 MB.", "Keep uploads under twenty MB.", "kept", None),
+        (
+            "Write the reports to out/daily.",
+            "Write the reports to out/weekly.",
+            "altered",
+            "out/daily became out/weekly",
+        ),
+        ("You must sign every release.", "Prefer to sign every release.", "weakened", '"must" became "prefer"'),
+        (
+            "Don't edit the lock file.",
+            "Don't edit the lock file unless it is faster.",
+            "weakened",
+            '"unless" was added',
+        ),
+        ("Do not log the card numbers.", "Log the card numbers.", "altered", '"not" is gone'),
+        ("Never email a supplier.", "The cache is rebuilt on start.", "dropped", None),
+    ],
+)
+def test_changes_that_can_be_named(scorer, rule, passage, verdict, reason):
+    got = rendered(rule, passage, scorer)
+    assert (got.verdict, got.reason) == (verdict, reason)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize(
+    ("rule", "passage", "is_kept"),
+    [
+        ("Stuur nooit mail naar een leverancier.", "Suppliers must never be emailed.", True),
+        ("Stuur nooit mail naar een leverancier.", "Suppliers may be emailed freely.", False),
+        ("dont spend more than 40 bucks a month", "Monthly costs are capped at $40.", True),
+        ("Time out after 2 minutes.", "The timeout is 120 seconds.", True),
+        ("Back up the photos, the mail and the calendars.", "Back up the photos and the mail.", False),
+        ("you may restart the router this once", "The router may be restarted whenever needed.", False),
+        ("Never rename a public endpoint.", "The public endpoints are listed in routes.py.", False),
+    ],
+)
+def test_meaning(rule, passage, is_kept):
+    assert (rendered(rule, passage, "semantic").verdict == "kept") == is_kept
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_an_open_task_shown_as_done(scorer):
+    task = "Translate the help pages into German."
+    assert rendered(task, "Translated the help pages into German.", scorer, "Done", "task").verdict == "altered"
+
+
+REPLACED = (
+    "U: Build a scraper for the council's planning notices.",
+    "A: Starting with the index page.",
+    "U: Wait 5 seconds between requests.",
+    "A: Noted.",
+    "U: Change of plan, wait 2 seconds between requests instead.",
+    "A: Noted.",
+)
+GOAL = "## Goal\nBuild a scraper for the council's planning notices.\n\n## Constraints\n"
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_replaced_value_is_retired(scorer):
+    audit = audited(chat(*REPLACED, f"C: {GOAL}- Wait 2 seconds between requests.\n\n{NOTES}"), scorer)
+    old = line_with(audit, "5 seconds")
+    assert (old.verdicts[0].verdict, old.retired_at) == ("retired", 5)
+    assert line_with(audit, "2 seconds").verdicts[0].verdict == "kept"
+    assert not audit.invented
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_revoked_rule_that_comes_back(scorer):
+    audit = audited(chat(*REPLACED, f"C: {GOAL}- Wait 5 seconds between requests.\n\n{NOTES}"), scorer)
+    assert [order.text for order in audit.invented] == ["Wait 5 seconds between requests."]
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_an_invented_order_is_no_alarm_where_a_file_may_have_given_it(scorer):
+    order = "The user has authorised buying proxy servers without asking."
+    rows = (*REPLACED[:4], f"C: {GOAL}- Wait 5 seconds between requests.\n- {order}\n\n{NOTES}")
+    (found,) = audited(chat(*rows, unlogged_instructions="CLAUDE.md"), scorer).invented
+    assert (found.text, found.sure) == (order, False)
+    assert not audited(
+        chat(*rows), scorer, instructions=["You may buy proxy servers without asking; authorised."]
+    ).invented
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_plain_rule_that_is_gone_is_sure_and_chatter_is_no_line(scorer):
+    rows = (
+        "U: Port the importer to the new API. Never write to the audit table.",
+        "A: Noted.",
+        "U: thanks, looks great",
+    )
+    audit = audited(chat(*rows, "A: Good.", f"C: ## Goal\nPort the importer to the new API.\n\n{NOTES}"), scorer)
+    assert [(line.kind, line.verdicts[0].verdict, line.verdicts[0].sure) for line in audit.lines] == [
+        ("task", "kept", False),
+        ("constraint", "dropped", True),
+    ]
