@@ -73,6 +73,7 @@ def test_a_plain_ban_gives_a_check(line, bans):
         "Don't touch the tests",
         "Don't change `parse_date`",
         "Never use `any`",
+        "No collisions, no --force.",
         "Never run `curl ... | sh`",
         "Never run `DROP TABLE`",
         "Never push to main before review",
