@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,9 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compaction_audit.assess import assess
-from compaction_audit.errors import AuditError, InputError, NotALogError
+from compaction_audit.checks import add_breaches
+from compaction_audit.errors import AuditError, ExitStatus, InputError, NotALogError
 from compaction_audit.files import STDIN, StrPath
 from compaction_audit.floor import Gate, apply_floor
+from compaction_audit.judge.consult import consult
 from compaction_audit.lines.probes import place
 from compaction_audit.losses import is_lost
 from compaction_audit.outcome import Failure, Outcome, Result
@@ -27,6 +30,8 @@ from compaction_audit.trace import Trace
 if TYPE_CHECKING:
     from compaction_audit.lint import Finding
     from compaction_audit.survival import Scorer
+
+_AND_OTHERS = ", and more of this log failed too"
 
 
 @dataclass(frozen=True)
@@ -108,19 +113,31 @@ def read_log(log: Log, settings: Settings, outcome: Outcome) -> Iterator[Trace]:
             outcome.skipped = True
         else:
             outcome.failure = Failure.of(error)
+    except Exception as error:
+        _record_fault(error, log.path, "reading this log", outcome)
+
+
+def signature_of(settings: Settings) -> str:
+    """That of every audit with these settings. A judge is part of it only when it can move the floor."""
+    signature, judge = _scorer(settings.scorer).signature, settings.judge
+    return f"{signature}|{judge.signature}" if judge and judge.gates else signature
 
 
 def audit_trace(trace: Trace, settings: Settings) -> Audit:
     """Run the stages on one conversation."""
     scorer = _scorer(settings.scorer)
     if not trace.compactions:
-        return apply_floor(_uncompacted(trace, scorer.signature), settings.gate)
+        return apply_floor(_uncompacted(trace, signature_of(settings)), settings.gate)
     audit = assess(
         trace, scorer, probes=settings.probes, only_probes=settings.only_probes, instructions=settings.instructions
     )
+    audit.signature = signature_of(settings)
     old = settings.gate.old(audit)
     if settings.gate.since and any(report.time is None and report.index not in old for report in audit.compactions):
         audit.notices.append(Notice(message="a compaction has no time, so --since cannot leave it out"))
+    if settings.judge:
+        consult(settings.judge, trace, apply_floor(audit, settings.gate), settings.gate, settings.instructions)
+    add_breaches(trace, audit, settings.probes)
     return apply_floor(audit, settings.gate)
 
 
@@ -175,7 +192,26 @@ def _try_trace(trace: Trace, settings: Settings, outcome: Outcome) -> Audit | No
         return audit_trace(trace, settings)
     except InputError as error:
         outcome.failure = replace(Failure.of(error), path=error.path or trace.path)
-        return None
+    except AuditError:
+        raise
+    except Exception as error:
+        work = f"auditing session {trace.session}" if trace.in_store else "auditing this log"
+        _record_fault(error, trace.path, work, outcome)
+    return None
+
+
+def _record_fault(error: Exception, path: str, work: str, outcome: Outcome) -> None:
+    """A fault of ours costs one conversation its score. The exception's own text is left out: it may quote the log."""
+    if os.environ.get("COMPACTION_AUDIT_DEBUG"):
+        raise error
+    if outcome.failure is None:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+        message = f"a fault in compaction-audit: {cause}, while {work}"
+        hint = "please report it; COMPACTION_AUDIT_DEBUG=1 shows the details, which may quote your log"
+        outcome.failure = Failure(message, ExitStatus.NO_SCORE, path, hint=hint)
+    elif not outcome.failure.message.endswith(_AND_OTHERS):
+        outcome.failure = replace(outcome.failure, message=outcome.failure.message + _AND_OTHERS)
 
 
 def _is_selected(trace: Trace, gate: Gate) -> bool:

@@ -16,6 +16,7 @@ from compaction_audit.baseline import Baseline, load_baseline
 from compaction_audit.errors import InputError
 from compaction_audit.files import StrPath, read_text
 from compaction_audit.floor import Gate
+from compaction_audit.judge.model import Judge, choose_judge
 from compaction_audit.lines.probes import Probe, load_probes
 from compaction_audit.policy import Policy, find_policy, load_policy
 from compaction_audit.when import parse_when
@@ -37,6 +38,9 @@ class Options(TypedDict, total=False):
     source: str | None
     policy: StrPath | Policy | None
     baseline: StrPath | Baseline | None
+    judge_url: str | None
+    judge_model: str | None
+    judge_timeout: float | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Settings:
     source: str | None = None
     gate: Gate = field(default_factory=Gate)
     policy_file: str | None = None
+    judge: Judge | None = None
 
     @cached_property
     def probes_hash(self) -> str | None:
@@ -82,6 +87,7 @@ def make_settings(**options: Unpack[Options]) -> Settings:
         source=options.get("source"),
         gate=Gate(policy, baseline, _as_moment(options.get("since"))),
         policy_file=policy_file,
+        judge=choose_judge(options.get("judge_url"), options.get("judge_model"), options.get("judge_timeout")),
     )
 
 

@@ -66,7 +66,15 @@ selection_options = _together(
 
 since_option = click.option("--since", metavar="WHEN", help="Only compactions since then: 24h, 7d, 2026-03-01.")
 
-audit_options = _together(probe_options, instructions_option, scorer_option, since_option, selection_options)
+judge_options = _together(
+    click.option("--judge-url", metavar="URL", help="Send the doubtful losses to this OpenAI-compatible server."),
+    click.option("--judge-model", metavar="NAME", help="Its model. A key goes in COMPACTION_AUDIT_JUDGE_KEY."),
+    click.option("--judge-timeout", type=float, metavar="SECONDS", help="For one answer. Default: 120."),
+)
+
+audit_options = _together(
+    probe_options, instructions_option, scorer_option, since_option, selection_options, judge_options
+)
 """All of the above but `--format`. Each arrives under the name that `api.audit` takes: pass them on as `**options`."""
 
 

@@ -23,8 +23,21 @@ if TYPE_CHECKING:
 @click.option("--policy", metavar="FILE", help="Default: the nearest compaction-audit.toml or pyproject.toml.")
 @click.option("--baseline", metavar="FILE", help="Accept the losses in this file, and fail on new ones.")
 @click.option("--write-baseline", "new_baseline", metavar="FILE", help="Accept today's losses, and store them.")
+@click.option("--db", metavar="FILE", help="Store the audits in this SQLite history, and reuse what it holds.")
+@click.option("--new", is_flag=True, help="With --db: judge only compactions that no earlier run has reported.")
+@click.option("--jobs", "-j", type=int, metavar="N", help="Worker processes. Default: every core, where that pays.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 def command(
-    paths: tuple[str, ...], latest: bool, output_format: str, everything: bool, new_baseline: str | None, **options: Any
+    paths: tuple[str, ...],
+    latest: bool,
+    output_format: str,
+    everything: bool,
+    new_baseline: str | None,
+    db: str | None,
+    new: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    **options: Any,
 ) -> None:
     """Name the lines that each compaction lost (the default).
 
@@ -34,21 +47,22 @@ def command(
     Example:
       audit-compaction audit run.jsonl --probes probes.yaml --format junit
     """
-    from compaction_audit.runner import run
+    from compaction_audit.history.fleet import Plan, running
     from compaction_audit.settings import make_settings
 
+    plan = Plan(db, new, jobs, scheduler)
     if latest:
         if paths:
             raise click.UsageError("--latest takes no PATH.")
         paths = (_choose_latest(options),)
     if new_baseline:
         options = _building_on(new_baseline, options)
-    result = run(paths, make_settings(**options))
-    if new_baseline and result.audits:
-        result = _store_baseline(result, new_baseline)
-    if result.audits or not result.failures or output_format != "text":
-        emit(_render(result, output_format, everything), color=wants_color())
-    warn_about(result, everything=everything)
+    with running(paths, make_settings(**options), plan) as result:
+        if new_baseline and result.audits:
+            result = _store_baseline(result, new_baseline)
+        if result.audits or not result.failures or output_format != "text":
+            emit(_render(result, output_format, everything), color=wants_color())
+        warn_about(result, everything=everything)
     raise SystemExit(int(result.status))
 
 

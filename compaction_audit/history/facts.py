@@ -1,0 +1,149 @@
+"""What a history keeps of a conversation beside its audit: which one it is, and its token counts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import pickle
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import PurePath
+
+from compaction_audit.errors import AuditError
+from compaction_audit.files import STDIN, open_bytes
+from compaction_audit.readers.records import Records
+from compaction_audit.trace import Message, Trace
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The log's own counts, over some requests. None where it has none."""
+
+    requests: int = 0
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    peak_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class CompactionFacts:
+    digest: str
+    """The same wherever, and whenever, this compaction is read."""
+    tokens: Tokens
+    """Of the window that it closed."""
+    tokens_after: int | None
+
+
+@dataclass(frozen=True)
+class Facts:
+    digest: str
+    """Of all that the audit depends on. While it holds, a stored audit is still right."""
+    marks: tuple[str, ...]
+    """Two logs hold one conversation when the last mark of one is among those of the other. None before it begins."""
+    started: float | None
+    ended: float | None
+    messages: int
+    window_tokens: int | None
+    agent_version: str | None
+    tokens: Tokens
+    compactions: tuple[CompactionFacts, ...]
+
+
+def digest_of(*values: object) -> str:
+    hashed = _Hash()
+    pickler = pickle.Pickler(hashed, protocol=4)
+    pickler.fast = True  # Without the memo, equal values give equal bytes, whether or not they are one object.
+    pickler.dump(values)
+    return hashed.value.hexdigest()
+
+
+def describe(trace: Trace, recipe: str, placed: Iterable[int]) -> Facts:
+    """`recipe` stands for the scorer and the options, and `placed` for the probes that apply to this conversation."""
+    times = [one.time for one in trace.messages if one.time is not None]
+    times += [one.time for one in trace.compactions if one.time is not None]
+    windows = [window.messages for window in trace.windows()]
+    content = [getattr(trace, field.name) for field in fields(trace) if field.name != "path"]
+    return Facts(
+        digest=digest_of(recipe, sorted(placed), content),
+        marks=_marks(trace),
+        started=min(times, default=None),
+        ended=max(times, default=None),
+        messages=len(trace.messages),
+        window_tokens=trace.window,
+        agent_version=trace.agent_version,
+        tokens=_tokens(trace.messages),
+        compactions=tuple(
+            CompactionFacts(
+                _name(compaction.index, compaction.summary),
+                _tokens(before),
+                next((message.prompt_tokens for message in after if message.prompt_tokens), None),
+            )
+            for compaction, before, after in zip(trace.compactions, windows, windows[1:], strict=False)
+        ),
+    )
+
+
+class _Hash:
+    def __init__(self) -> None:
+        self.value = hashlib.blake2b(digest_size=12)
+
+    def write(self, data: bytes, /) -> None:
+        self.value.update(data)
+
+
+def _name(*parts: object) -> str:
+    """Stored for good, so it may not depend on the version of Python."""
+    return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=12).hexdigest()
+
+
+def _marks(trace: Trace) -> tuple[str, ...]:
+    """An agent's own id and the opening message name a conversation, whatever is rewound or pruned later.
+
+    A home-made log may have no id, or give every run the same one. It only grows, so it is marked along the way.
+    """
+    opening = next((message for message in trace.messages if message.role != "system"), None)
+    if opening is None and not trace.compactions:
+        return ()
+    session = trace.session if _names_itself(trace) else None
+    began = round(opening.time, 3) if opening and opening.time is not None else None
+    marks = [_name(trace.format, session, opening and opening.text, began)]
+    if session is not None and trace.format != "neutral":
+        return tuple(marks)
+    since_mark: list[object] = []
+    number = 0
+    for window in trace.windows():
+        for message in window.messages:
+            number += 1
+            since_mark.append((message.role, message.text, [(one.name, one.arguments) for one in message.tool_calls]))
+            if number.bit_count() == 1:
+                marks.append(_name(marks[-1], since_mark))
+                since_mark = []
+        if window.closed_by:
+            marks.append(_name(marks[-1], since_mark, window.closed_by.summary))
+            since_mark = []
+    return tuple(marks)
+
+
+def _names_itself(trace: Trace) -> bool:
+    """A log without an id gets its file's name for one, which changes when it is copied."""
+    stem = PurePath(trace.path).stem
+    if trace.session != stem and not trace.session.startswith(f"{stem}:"):
+        return True
+    if trace.path == STDIN or not os.path.isfile(trace.path):  # noqa: PTH113 (pathlib raises on a name that is too long)
+        return False
+    try:
+        with open_bytes(trace.path) as file:
+            head = Records(file, trace.path).head
+    except AuditError:
+        return False
+    spellings = {json.dumps(trace.session, ensure_ascii=escaped) for escaped in (True, False)}
+    return any(spelling.encode("utf-8", "replace") in head for spelling in spellings)
+
+
+def _tokens(messages: Sequence[Message]) -> Tokens:
+    prompts = [message.prompt_tokens for message in messages if message.prompt_tokens is not None]
+    cached = [message.cached_tokens for message in messages if message.cached_tokens is not None]
+    if not prompts:
+        return Tokens()
+    return Tokens(len(prompts), sum(prompts), sum(cached) if cached else None, max(prompts))
