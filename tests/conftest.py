@@ -4,9 +4,32 @@ from pathlib import Path
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+NO_SHARED = "../shared is absent"
 
 # Downloaded models are shared with the real home; nothing else is.
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that skips, unless it lacks ../shared.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip((yield), collector.config)
+
+
+def _refuse_skip(report, config):
+    if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if NO_SHARED not in reason:
+            report.outcome, report.longrepr = "failed", f"{reason} (no test may skip under --no-skips)"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +57,7 @@ def home(tmp_path_factory, monkeypatch, session_cache):
 def shared():
     """The labelled logs that lie beside the checkout."""
     if not (SHARED / "eval").is_dir():
-        pytest.skip("../shared is absent")
+        pytest.skip(NO_SHARED)
     return SHARED
 
 
@@ -42,5 +65,12 @@ def _redirect(patch, folder, cache):
     for name in ("HOME", "USERPROFILE", "LOCALAPPDATA"):
         patch.setenv(name, str(folder))
     patch.setenv("XDG_CACHE_HOME", str(cache))
-    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "HERMES_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"):
+    for name in (
+        "XDG_CONFIG_HOME",
+        "XDG_DATA_HOME",
+        "XDG_STATE_HOME",
+        "HERMES_HOME",
+        "CODEX_HOME",
+        "CLAUDE_CONFIG_DIR",
+    ):
         patch.delenv(name, raising=False)
