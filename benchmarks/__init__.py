@@ -1,0 +1,1 @@
+"""Speed and memory, measured on logs made for the purpose: `python -m benchmarks.run`."""
