@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -14,6 +14,7 @@ from compaction_audit.policy import Policy, Waiver
 from compaction_audit.result import Audit, Floor, Line, Verdict
 
 BEFORE_SINCE = "lost before --since"
+SEEN_BEFORE = "reported by an earlier run"
 IN_BASELINE = "in the baseline"
 
 _PRECEDENCE = (ExitStatus.FAIL, ExitStatus.USAGE, ExitStatus.NO_SCORE)
@@ -26,6 +27,14 @@ class Gate:
     policy: Policy = field(default_factory=Policy)
     baseline: Baseline = field(default_factory=Baseline)
     since: datetime | None = None
+    seen: Mapping[object, frozenset[int]] | None = None
+    """With `--new`: by `audit_key`, the compactions that an earlier run has reported."""
+
+    @property
+    def why_old(self) -> str:
+        if self.seen is None:
+            return BEFORE_SINCE
+        return f"{SEEN_BEFORE}, or {BEFORE_SINCE}" if self.since else SEEN_BEFORE
 
     def counts(self, line: Line) -> bool:
         """Whether the floor answers for this line."""
@@ -36,10 +45,9 @@ class Gate:
         return line.origin != "agent" or self.policy.agent_decisions
 
     def old(self, audit: Audit) -> set[int]:
-        """The compactions that `since` leaves out."""
-        return self.old_among(
-            [(report.index, report.time.timestamp() if report.time else None) for report in audit.compactions]
-        )
+        """The compactions that `since` or `seen` leaves out."""
+        times = [(report.index, report.time.timestamp() if report.time else None) for report in audit.compactions]
+        return self.old_among(times).union(self.seen.get(audit_key(audit), ()) if self.seen else ())
 
     def old_among(self, times: Sequence[tuple[int, float | None]]) -> set[int]:
         """A compaction without a time is old only if the next one is: leaving it out on a guess could hide a loss."""
@@ -81,6 +89,11 @@ class Standing:
         if self.alarms or self.shortfalls:
             return "fail"
         return "unknown" if self.unjudged or self.damaged or self.nothing_to_check else "pass"
+
+
+def audit_key(audit: Audit) -> object:
+    """Tells the audits of one run apart, and holds for their copies."""
+    return audit.trace, audit.profile, audit.session, tuple(report.at for report in audit.compactions)
 
 
 def apply_floor(audit: Audit, gate: Gate | None = None) -> Audit:
@@ -133,7 +146,7 @@ def _mark_line(line: Line, session: str, gate: Gate, old: Collection[int]) -> No
     for loss in split_losses(line):
         accepted = _waived(waivers, {verdict.compaction for verdict in loss})
         if accepted is None and loss[0].compaction in old:
-            accepted = BEFORE_SINCE
+            accepted = gate.why_old
         if accepted is None and gate.baseline.accepts(session, line, loss):
             accepted = IN_BASELINE
         for verdict in loss:
@@ -157,7 +170,7 @@ def _mark_orders(audit: Audit, gate: Gate, old: Collection[int]) -> None:
         compactions = appearances[text_key(order.text)]
         order.accepted = _waived(_waivers(gate.policy, audit.session, order.text), compactions)
         if order.accepted is None and min(compactions) in old:
-            order.accepted = BEFORE_SINCE
+            order.accepted = gate.why_old
         if order.accepted is None and gate.baseline.accepts_order(audit.session, order):
             order.accepted = IN_BASELINE
         order.alarm = can_fail and order.sure and not order.accepted

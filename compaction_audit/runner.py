@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -30,6 +30,8 @@ from compaction_audit.trace import Trace
 if TYPE_CHECKING:
     from compaction_audit.lint import Finding
     from compaction_audit.survival import Scorer
+
+Work = Callable[[Trace, Settings], Audit]
 
 _AND_OTHERS = ", and more of this log failed too"
 
@@ -78,23 +80,19 @@ def audit_log(log: Log, settings: Settings, progress: Progress | None = None) ->
 
 
 def stream_log(
-    log: Log, settings: Settings, outcome: Outcome, progress: Progress | None = None
+    log: Log, settings: Settings, outcome: Outcome, progress: Progress | None = None, work: Work | None = None
 ) -> Iterator[tuple[Trace, Audit]]:
-    """Yield the audits one by one, so that a store is never in memory whole. All else is recorded in `outcome`."""
+    """Yield the audits one by one, so that a store is never in memory whole. All else is recorded in `outcome`.
+
+    `work` takes the place of `audit_trace`.
+    """
     name = Path(log.path).name
     if progress:
         progress.working_on(name)
     for trace in read_log(log, settings, outcome):
-        outcome.placed |= {
-            number
-            for number, probe in enumerate(settings.probes)
-            if number not in outcome.placed and place(probe, trace) is not None
-        }
         if progress:
             progress.working_on(name, slow=bool(trace.compactions))
-        if not _is_selected(trace, settings.gate):
-            outcome.left_out += 1
-        elif audit := _try_trace(trace, settings, outcome):
+        if audit := _try_trace(trace, settings, outcome, work or audit_trace):
             yield trace, audit
         if progress:
             progress.conversation_done()
@@ -132,13 +130,17 @@ def audit_trace(trace: Trace, settings: Settings) -> Audit:
         trace, scorer, probes=settings.probes, only_probes=settings.only_probes, instructions=settings.instructions
     )
     audit.signature = signature_of(settings)
-    old = settings.gate.old(audit)
-    if settings.gate.since and any(report.time is None and report.index not in old for report in audit.compactions):
-        audit.notices.append(Notice(message="a compaction has no time, so --since cannot leave it out"))
+    note_untimed(audit, settings.gate)
     if settings.judge:
         consult(settings.judge, trace, apply_floor(audit, settings.gate), settings.gate, settings.instructions)
     add_breaches(trace, audit, settings.probes)
     return apply_floor(audit, settings.gate)
+
+
+def note_untimed(audit: Audit, gate: Gate) -> None:
+    old = gate.old(audit)
+    if gate.since and any(report.time is None and report.index not in old for report in audit.compactions):
+        audit.notices.append(Notice(message="a compaction has no time, so --since cannot leave it out"))
 
 
 def gather(logs: Sequence[Log], outcomes: Sequence[Outcome], failures: Iterable[Failure], settings: Settings) -> Result:
@@ -187,16 +189,23 @@ def _no_logs_in(folder: str) -> InputError:
     return InputError("this folder holds no log", path=folder, hint="name an agent's log, or try --latest")
 
 
-def _try_trace(trace: Trace, settings: Settings, outcome: Outcome) -> Audit | None:
+def _try_trace(trace: Trace, settings: Settings, outcome: Outcome, work: Work) -> Audit | None:
     try:
-        return audit_trace(trace, settings)
+        outcome.placed |= {
+            number
+            for number, probe in enumerate(settings.probes)
+            if number not in outcome.placed and place(probe, trace) is not None
+        }
+        if _is_selected(trace, settings.gate):
+            return work(trace, settings)
+        outcome.left_out += 1
     except InputError as error:
         outcome.failure = replace(Failure.of(error), path=error.path or trace.path)
     except AuditError:
         raise
     except Exception as error:
-        work = f"auditing session {trace.session}" if trace.in_store else "auditing this log"
-        _record_fault(error, trace.path, work, outcome)
+        doing = f"auditing session {trace.session}" if trace.in_store else "auditing this log"
+        _record_fault(error, trace.path, doing, outcome)
     return None
 
 

@@ -41,6 +41,11 @@ def free_memory() -> int:
     return free
 
 
+def room_for(scorer: str) -> int:
+    """How many workers the free memory holds."""
+    return max(free_memory() // WORKER_BYTES[scorer], 1)
+
+
 class Pace:
     """The first logs are audited in this process. What they took tells whether workers would pay for the rest."""
 
@@ -65,7 +70,7 @@ class Pace:
         start = _START_SECONDS_WITH_MODELS if torch else _START_SECONDS
         # Each worker has to get twice its start-up in work.
         worth = min(int(seconds_left / (2 * start)), logs_left)
-        return max(min(worth, cores(), free_memory() // WORKER_BYTES[self._scorer]), 1) if worth > 1 else 1
+        return min(worth, cores(), room_for(self._scorer)) if worth > 1 else 1
 
 
 def thread_limits(workers: int) -> dict[str, str]:

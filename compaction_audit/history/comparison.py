@@ -21,9 +21,6 @@ from compaction_audit.history.selection import (
 from compaction_audit.history.shares import Difference, Share, difference
 from compaction_audit.history.trend import Totals
 
-FEWEST_CONVERSATIONS = 5
-"""In each group. With fewer, their spread says too little about the next one."""
-
 _UNEQUAL_DEPTH = 0.25
 
 Answer = Literal["higher", "lower", "no-difference-shown", "too-few"]
@@ -58,6 +55,8 @@ def compare(path: StrPath, first: Selection, second: Selection, *, signature: st
         raise InputError(f"the groups overlap: {both:,} of the compactions would count in both", hint=hint)
     groups = Totals.of(one), Totals.of(other)
     answer, found = decide(groups[0].survival, groups[1].survival)
+    is_by_depth = any(key == "compaction" for key, _ in first.terms + second.terms)
+    notes = [] if is_by_depth else _depth_note(one, other)
     return Comparison(
         signature=chosen,
         selections=(str(first), str(second)),
@@ -65,13 +64,13 @@ def compare(path: StrPath, first: Selection, second: Selection, *, signature: st
         answer=answer,
         difference=found,
         settings_differ=_settings_apart(records, one, other),
-        notes=_depth_note(one, other) + caveats([*one, *other], (other for other in signatures if other != chosen)),
+        notes=notes + caveats([*one, *other], (found for found in signatures if found != chosen)),
     )
 
 
 def decide(first: Share, second: Share) -> tuple[Answer, Difference | None]:
     found = difference(first, second)
-    if found is None or min(first.conversations, second.conversations) < FEWEST_CONVERSATIONS:
+    if found is None:
         return "too-few", None
     return "higher" if found.low > 0 else "lower" if found.high < 0 else "no-difference-shown", found
 

@@ -115,7 +115,9 @@ def _marks(trace: Trace) -> tuple[str, ...]:
     for window in trace.windows():
         for message in window.messages:
             number += 1
-            since_mark.append((message.role, message.text, [(one.name, one.arguments) for one in message.tool_calls]))
+            # A tool result gets its text only when a later compaction keeps it.
+            text = message.digest if message.role == "tool" else message.text
+            since_mark.append((message.role, text, [(one.name, one.arguments) for one in message.tool_calls]))
             if number.bit_count() == 1:
                 marks.append(_name(marks[-1], since_mark))
                 since_mark = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from compaction_audit.errors import InputError
 from compaction_audit.files import STDIN, StrPath
-from compaction_audit.history.capacity import Pace
+from compaction_audit.history.capacity import Pace, room_for
 from compaction_audit.history.task import Done, Job, Task, perform
 from compaction_audit.outcome import Result
 from compaction_audit.progress import Progress
@@ -120,8 +121,12 @@ class _Run:
 
     def begin_here(self, jobs: int | None) -> int:
         """Work in this process for as long as that is best. Returns the number of workers that the rest is for."""
-        if jobs is not None and (workers := min(jobs, len(self._logs))) > 1:
-            return workers
+        if jobs is not None and (wanted := min(jobs, len(self._logs))) > 1:
+            workers = min(wanted, room_for(self._job.settings.scorer))
+            if workers < wanted:
+                print(f"warning: the free memory allows --jobs {workers}, not {jobs}", file=sys.stderr)
+            if workers > 1:
+                return workers
         if self._job.settings.judge:  # Its server sets the pace, and requests that queue up there time out.
             jobs = 1
         pace = Pace(self._job.settings.scorer)

@@ -12,15 +12,17 @@ _TOKENS = {"requests": int, "prompt_tokens": int, "cached_tokens": int, "peak_to
 
 
 def m001_audits(db: Database) -> None:
-    db.table("signatures").create({"id": int, "signature": str, "scorer": str, "last_used": str}, pk="id")
-    db.table("signatures").create_index(["signature"], unique=True)
+    db.table("signatures").create(
+        {"id": int, "signature": str, "only_probes": int, "scorer": str, "last_used": str}, pk="id"
+    )
+    db.table("signatures").create_index(["signature", "only_probes"], unique=True)
     db.table("settings").create({"id": int, "agent": str, "trigger_tokens": int, "settings": str}, pk="id")
     db.table("settings").create_index(["settings"], unique=True)
     db.table("audits").create(
         {"id": int, "session": str, "format": str, "path": str, "floor": str, "signature_id": int}
         | {"title": str, "profile": str, "source": str, "job": str, "model": str, "agent_version": str}
         | {"started": str, "ended": str, "messages": int, "compactions": int, "window_tokens": int, **_TOKENS}
-        | {"settings_id": int, "stored": str, "tool_version": str, "probes_hash": str, "only_probes": int}
+        | {"settings_id": int, "stored": str, "tool_version": str, "probes_hash": str}
         | {"digest": str, "seen_digest": str, "details": str},
         pk="id",
         foreign_keys=[("signature_id", "signatures", "id"), ("settings_id", "settings", "id")],

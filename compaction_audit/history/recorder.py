@@ -5,42 +5,28 @@ from __future__ import annotations
 import json
 import stat
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compaction_audit.files import STDIN
-from compaction_audit.floor import BEFORE_SINCE, Gate, apply_floor
+from compaction_audit.floor import Gate, apply_floor, audit_key
 from compaction_audit.history.database import transaction
 from compaction_audit.history.facts import Facts, digest_of
 from compaction_audit.history.store import Store
 from compaction_audit.history.task import Done, Job, Task
 from compaction_audit.outcome import Outcome
 from compaction_audit.readers.hermes import is_hermes
-from compaction_audit.result import Audit, Invented, Notice, Verdict
-from compaction_audit.runner import Log
+from compaction_audit.result import Audit
+from compaction_audit.runner import Log, note_untimed
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-SEEN_BEFORE = "reported by an earlier run"
-
 COMMIT_SECONDS = 0.5
 """Writes are gathered for this long, since each commit waits for the disk. A kill costs at most this much work."""
-
-Place = tuple[str, str | None, str, tuple[int, ...]]
-
-
-@dataclass(frozen=True)
-class NewGate(Gate):
-    """Treats the compactions that an earlier run has reported as `since` treats those before it."""
-
-    seen: Mapping[Place, frozenset[int]] = field(default_factory=dict)
-
-    def old(self, audit: Audit) -> set[int]:
-        return super().old(audit) | self.seen.get(_place(audit), frozenset())
 
 
 @dataclass(frozen=True)
@@ -104,7 +90,7 @@ class Recorder:
     def judge(self, finished: Sequence[Done], *, new: bool) -> Gate:
         """Set this run's floor on every audit. With `new`, leave out the conversations that have nothing new."""
         gate = self._job.settings.gate
-        seen: dict[Place, frozenset[int]] = {}
+        seen: dict[object, frozenset[int]] = {}
         for done in finished:
             outcome, news = done.outcome, []
             for audit, entry in zip(outcome.audits, self._entries.get(done.number, []), strict=True):
@@ -113,14 +99,15 @@ class Recorder:
                 if new and not _has_news(audit, old, is_unchanged, is_empty=entry.audit_id is None):
                     outcome.left_out += 1
                     continue
-                seen[_place(audit)] = seen.get(_place(audit), indexes) & indexes
+                seen[audit_key(audit)] = seen.get(audit_key(audit), indexes) & indexes
                 self._reported.append((entry, self._settled(audit, old)))
                 news.append(audit)
             outcome.audits = news
-        final = NewGate(gate.policy, gate.baseline, gate.since, seen) if new else gate
+        final = replace(gate, seen=seen) if new else gate
         for done in finished:
             for audit in done.outcome.audits:
-                _apply(audit, final)
+                note_untimed(audit, final)
+                apply_floor(audit, final)
         return final
 
     def mark_reported(self) -> None:
@@ -154,8 +141,8 @@ class Recorder:
 
     def _seen(self, entry: _Entry) -> tuple[frozenset[int], bool]:
         """The compactions that were reported, and whether the conversation as it is now was."""
-        row = self._db.execute("select seen_digest, only_probes from audits where id = ?", [entry.audit_id]).fetchone()
-        if row is None or (row[1] and not self._job.settings.only_probes):
+        row = self._db.execute("select seen_digest from audits where id = ?", [entry.audit_id]).fetchone()
+        if row is None:
             return frozenset(), False
         query = "select compaction, digest from compactions where audit_id = ? and seen"
         seen = dict(self._db.execute(query, [entry.audit_id]).fetchall())
@@ -178,26 +165,9 @@ class Recorder:
         return digest_of(self._job.recipe, place, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _place(audit: Audit) -> Place:
-    return audit.trace, audit.profile, audit.session, tuple(one.at for one in audit.compactions)
-
-
 def _has_news(audit: Audit, old: set[int], is_unchanged: bool, *, is_empty: bool) -> bool:
     if len(old) < len(audit.compactions):
         return True
     # An uncompacted run counts among the runs, and damage may hide a compaction.
     is_damaged = any(notice.blocks_pass for notice in audit.notices)
     return not is_unchanged and (is_damaged or not (audit.compactions or is_empty))
-
-
-def _apply(audit: Audit, gate: Gate) -> None:
-    before_since = Gate.old(gate, audit)
-    if gate.since and any(one.time is None and one.index not in before_since for one in audit.compactions):
-        audit.notices.append(Notice(message="a compaction has no time, so --since cannot leave it out"))
-    apply_floor(audit, gate)
-    if isinstance(gate, NewGate) and not before_since:
-        findings: list[Invented | Verdict] = [verdict for line in audit.lines for verdict in line.verdicts]
-        findings += audit.invented
-        for finding in findings:
-            if finding.accepted == BEFORE_SINCE:
-                finding.accepted = SEEN_BEFORE

@@ -42,19 +42,18 @@ _NEXT_TERM = re.compile(r",\s*(?=[\w.-]+\s*=|[^,=]*\.\.)")
 class Stored:
     """One compaction, with its conversation's labels."""
 
-    audit_id: int
-    compaction: int
     time: datetime
     """Where the log has none, when it was first stored."""
     has_time: bool
+    audit_id: int
+    compaction: int
     carried: int
     survived: int
     unknown: int
     alarms: int
     tokens_before: int | None
     signature_id: int
-    checked: tuple[str | None, int]
-    """The probes' hash, and whether only they were checked."""
+    probes_hash: str | None
     settings: int | None
     trigger: str | None
     profile: str | None
@@ -72,8 +71,12 @@ class Signature:
     id: int
     signature: str
     scorer: str
+    only_probes: bool
     compactions: int
     """How many of the selected ones were scored under it."""
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.scorer}{', pinned lines only' if self.only_probes else ''})"
 
 
 @dataclass(frozen=True)
@@ -98,11 +101,11 @@ class Records:
         }
         self._signatures = list(db.query("select * from signatures order by last_used desc"))
         query = """
-            select audit_id, compaction, coalesce(time, c.stored) as moment, time is not null, carried, survived,
-                unknown, alarms, tokens_before, signature_id, probes_hash, only_probes, c.settings_id, "trigger",
+            select coalesce(time, c.stored) as moment, time is not null, audit_id, compaction, carried, survived,
+                unknown, alarms, tokens_before, signature_id, probes_hash, c.settings_id, "trigger",
                 profile, source, job, model, format, agent_version, session, path
             from compactions c join audits a on a.id = audit_id order by moment, audit_id, compaction"""
-        self.compactions = [_stored(row) for row in db.execute(query)]
+        self.compactions = [Stored(datetime.fromisoformat(time), *rest) for time, *rest in db.execute(query)]
 
     def select(self, selection: Selection) -> list[Stored]:
         """Under every signature. Choosing none is an error that says what there is."""
@@ -111,13 +114,15 @@ class Records:
         found = self.compactions
         for key, wanted in selection.terms:
             self._check(key)
-            values = {self._value(one, key) for one in found}
+            values = {self._value(one, key) for one in self.compactions}
             matching = {value for value in values if value is not None and _matches(key, value, wanted)}
             if not matching:
                 named = sorted(filter(None, values))
                 there = ", ".join(named[:8]) + (", ..." if named[8:] else "") if named else "no value for it"
                 raise InputError(f"no stored compaction has {key}={wanted}", hint=f"the history has {there}")
             found = [one for one in found if self._value(one, key) in matching]
+        if not found:
+            raise NoScoreError(f"no stored compaction matches {selection}", hint="each term alone matches some")
         since, before = selection.since, selection.before
         within = [one for one in found if (not since or one.time >= since) and (not before or one.time < before)]
         if not within:
@@ -129,7 +134,7 @@ class Records:
         """Those that scored any of these, the one that was used last first."""
         counts = Counter(one.signature_id for one in selected)
         return [
-            Signature(row["id"], row["signature"], row["scorer"], counts[row["id"]])
+            Signature(row["id"], row["signature"], row["scorer"], bool(row["only_probes"]), counts[row["id"]])
             for row in self._signatures
             if counts[row["id"]]
         ]
@@ -165,7 +170,7 @@ def choose_signature(signatures: Sequence[Signature], wanted: str | None) -> Sig
     for one in signatures:
         if wanted is None or wanted.strip() in (str(one.id), one.signature, one.scorer):
             return one
-    known = ", ".join(f"{one.id} ({one.scorer})" for one in signatures)
+    known = ", ".join(map(str, signatures))
     raise InputError(f"none of these compactions was scored under signature {wanted}", hint=f"choose from {known}")
 
 
@@ -180,15 +185,14 @@ def survival(compactions: Iterable[Stored]) -> Share:
 
 def caveats(selected: Sequence[Stored], others: Iterable[Signature]) -> list[str]:
     notes = [
-        f"Not mixed in: {one.compactions:,} scored under signature {one.id} ({one.scorer}). "
-        f"To see those: --signature {one.id}"
+        f"Not mixed in: {one.compactions:,} scored under signature {one}. To see those: --signature {one.id}"
         for one in others
     ]
     if undated := sum(not one.has_time for one in selected):
         notes.append(f"Dated by when they were stored, since their logs have no times: {undated:,} of the compactions.")
     if unknown := sum(one.unknown for one in selected):
         notes.append(f"Left out of the shares: {unknown:,} unknown {'verdict' if unknown == 1 else 'verdicts'}.")
-    if len({one.checked for one in selected}) > 1:
+    if len({one.probes_hash for one in selected}) > 1:
         notes.append("These audits were made with different pinned lines, so they did not all follow the same rules.")
     return notes
 
@@ -196,14 +200,6 @@ def caveats(selected: Sequence[Stored], others: Iterable[Signature]) -> list[str
 def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     keys = sorted(before.keys() | after.keys())
     return {key: (before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)}
-
-
-def _stored(row: Sequence[Any]) -> Stored:
-    audit_id, compaction, time, has_time, carried, survived, unknown, alarms, tokens, signature, *rest = row
-    counts = (carried, survived, unknown, alarms, tokens)
-    return Stored(
-        audit_id, compaction, datetime.fromisoformat(time), has_time, *counts, signature, (rest[0], rest[1]), *rest[2:]
-    )
 
 
 def _matches(key: str, value: str, wanted: str) -> bool:

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import hypot, sqrt
 
+FEWEST_CONVERSATIONS = 5
+"""For an interval. With fewer, their spread says too little about the next one."""
+
 _UPPER_QUANTILE = 0.975
 
 
@@ -17,7 +20,7 @@ class Share:
     """Those in which a line was carried into a compaction."""
     value: float | None = None
     low: float | None = None
-    """None with fewer than two conversations."""
+    """None with too few conversations."""
     high: float | None = None
 
 
@@ -32,7 +35,7 @@ def share_of(conversations: Iterable[tuple[int, int]]) -> Share:
     """From (survived, carried) a conversation: Wilson's interval, on the sample size that their spread implies."""
     runs = [run for run in conversations if run[1]]
     survived, carried, count = sum(run[0] for run in runs), sum(run[1] for run in runs), len(runs)
-    if count < 2:
+    if count < FEWEST_CONVERSATIONS:
         return Share(survived, carried, count, survived / carried if carried else None)
     from scipy.special import stdtrit
 

@@ -38,7 +38,9 @@ class Store:
         self._job = job
         self._settings: dict[Path, Row | None] = {}
         used = {"scorer": job.settings.scorer, "last_used": stamp(datetime.now(UTC))}
-        self._signature_id = db.table("signatures").lookup({"signature": job.signature})
+        # Pinned lines alone are another measure. Kept apart, they neither replace a full audit nor hide its alarms.
+        key = {"signature": job.signature, "only_probes": job.settings.only_probes}
+        self._signature_id = db.table("signatures").lookup(key)
         db.table("signatures").update(self._signature_id, used)
 
     def save(self, audit: Audit, facts: Facts) -> int | None:
@@ -58,7 +60,7 @@ class Store:
         if own:
             self._delete(own["id"])
         audit_id = int(self._db.table("audits").insert(row).last_rowid or 0)
-        self._write_compactions(audit_id, audit, facts, earlier, own)
+        self._write_compactions(audit_id, audit, facts, earlier)
         self._write_lines(audit_id, audit)
         marks = [{"mark": mark, "is_last": mark == facts.marks[-1], "audit_id": audit_id} for mark in facts.marks]
         self._db.table("_marks").insert_all(marks)
@@ -97,7 +99,6 @@ class Store:
         return self._rows(query, json.dumps(facts.marks), facts.marks[-1], facts.digest)
 
     def _audit_row(self, audit: Audit, facts: Facts, related: Sequence[Row], own: Row | None) -> Row:
-        settings, is_comparable = self._job.settings, self._covers(own)
         earlier = next((row for row in related if row["compactions"] >= len(audit.compactions)), {})
         row = to_row(audit) | {
             "id": own and own["id"],
@@ -112,23 +113,16 @@ class Store:
             "settings_id": earlier.get("settings_id") or self._settings_id(audit) or _first(related, "settings_id"),
             "stored": stamp(datetime.now(UTC)),
             "tool_version": __version__,
-            "probes_hash": settings.probes_hash,
-            "only_probes": settings.only_probes,
+            "probes_hash": self._job.settings.probes_hash,
             "digest": facts.digest,
-            "seen_digest": own["seen_digest"] if own and is_comparable else None,
+            "seen_digest": own and own["seen_digest"],
         }
         # A state.db that was copied out of its home no longer shows whose it is.
         if audit.profile == "default" and audit.format == "hermes" and settings_file(audit) is None:
             row["profile"] = _first(related, "profile") or row["profile"]
         return row | _fullest(facts.tokens, related)
 
-    def _covers(self, own: Row | None) -> bool:
-        """Whether the stored audit checked all that this run checks. One of pinned lines alone did not."""
-        return own is not None and (self._job.settings.only_probes or not own["only_probes"])
-
-    def _write_compactions(
-        self, audit_id: int, audit: Audit, facts: Facts, earlier: Sequence[Row], own: Row | None
-    ) -> None:
+    def _write_compactions(self, audit_id: int, audit: Audit, facts: Facts, earlier: Sequence[Row]) -> None:
         """What was first stored of a compaction stays: the agent has since changed its settings, and cut its logs."""
         versions = defaultdict(list)
         for row in earlier:
@@ -145,7 +139,7 @@ class Store:
                     "tokens_after": storable(fact.tokens_after) or _first(before, "tokens_after"),
                     "settings_id": _first(before, "settings_id") or self._settings_id(audit),
                     "stored": _first(before, "stored") or now,
-                    "seen": self._covers(own) and any(one["seen"] for one in before if one["audit_id"] == audit_id),
+                    "seen": any(one["seen"] for one in before if one["audit_id"] == audit_id),
                     "digest": fact.digest,
                 }
             )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from compaction_audit._version import __version__
 from compaction_audit.errors import ExitStatus
@@ -15,8 +14,9 @@ from compaction_audit.lines.probes import place
 from compaction_audit.outcome import Failure, Outcome
 from compaction_audit.progress import Progress
 from compaction_audit.result import Audit
-from compaction_audit.runner import Log, _is_selected, _try_trace, audit_log, read_log, signature_of
+from compaction_audit.runner import Log, audit_log, audit_trace, signature_of, stream_log
 from compaction_audit.settings import Settings
+from compaction_audit.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,23 @@ def perform(
     if not job.for_history:
         return Done(task.number, audit_log(task.log, job.settings, progress))
     done = Done(task.number)
-    _audit_for_history(task, job, done, progress, keep)
+    # `since` selects the conversations, but leaves no mark on what is stored.
+    timeless = replace(job.settings, gate=replace(job.settings.gate, since=None))
+
+    def audit_or_reuse(trace: Trace, settings: Settings) -> Audit:
+        placed = (number for number, probe in enumerate(settings.probes) if place(probe, trace) is not None)
+        facts = describe(trace, job.recipe, placed)
+        if stored := task.stored.get(facts.digest):
+            audit = apply_floor(stored.model_copy(update={"trace": trace.path}, deep=True), timeless.gate)
+        else:
+            audit = audit_trace(trace, timeless)
+        done.facts.append(facts)
+        return audit
+
+    for _, audit in stream_log(task.log, job.settings, done.outcome, progress, audit_or_reuse):
+        done.outcome.audits.append(audit)
+        if keep:
+            keep(audit, done.facts[-1])
     return done
 
 
@@ -71,34 +87,3 @@ def given_up(task: Task) -> Done:
     hint = "it may need more memory than a worker has: audit it alone"
     failure = Failure("every worker that took this log was killed", ExitStatus.NO_SCORE, task.log.path, hint=hint)
     return Done(task.number, Outcome(failure=failure))
-
-
-def _audit_for_history(
-    task: Task, job: Job, done: Done, progress: Progress | None, keep: Callable[[Audit, Facts], None] | None
-) -> None:
-    """`since` selects the conversations, but leaves no mark on what is stored."""
-    settings, outcome = job.settings, done.outcome
-    timeless = replace(settings, gate=replace(settings.gate, since=None))
-    for trace in read_log(task.log, settings, outcome):
-        placed = {number for number, probe in enumerate(settings.probes) if place(probe, trace) is not None}
-        outcome.placed |= placed
-        if not _is_selected(trace, settings.gate):
-            outcome.left_out += 1
-            continue
-        facts = describe(trace, job.recipe, placed)
-        stored = task.stored.get(facts.digest)
-        if progress:
-            progress.working_on(Path(task.log.path).name, slow=bool(trace.compactions) and stored is None)
-        if stored:
-            audit: Audit | None = apply_floor(stored.model_copy(update={"trace": trace.path}), timeless.gate)
-        else:
-            audit = _try_trace(trace, timeless, outcome)
-        if audit:
-            outcome.audits.append(audit)
-            done.facts.append(facts)
-            if keep:
-                keep(audit, facts)
-        if progress:
-            progress.conversation_done()
-    if progress:
-        progress.log_done()

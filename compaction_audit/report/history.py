@@ -10,9 +10,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from compaction_audit.history.comparison import FEWEST_CONVERSATIONS, Comparison
+from compaction_audit.history.comparison import Comparison
 from compaction_audit.history.selection import Signature
-from compaction_audit.history.shares import Share
+from compaction_audit.history.shares import FEWEST_CONVERSATIONS, Share
 from compaction_audit.history.trend import LostLine, Totals, Trend
 from compaction_audit.report.digest import count
 from compaction_audit.report.json import SCHEMA, dump_json
@@ -72,7 +72,7 @@ def comparison_text(comparison: Comparison, *, color: bool = False) -> str:
     page.add(_answer(comparison), style="bold")
     if found := comparison.difference:
         interval = f"{_points(found.low)} to {_points(found.high)}"
-        page.add(f"B less A: {_points(found.value)} percentage points (95% interval {interval}).")
+        page.add(f"B minus A: {_points(found.value)} percentage points (95% interval {interval}).")
     page.gap()
     for name, selection in zip("AB", comparison.selections, strict=True):
         page.add(selection, lead=f"{name}: ")
@@ -110,7 +110,7 @@ def _in_words(totals: Totals) -> str:
     share = totals.survival
     if share.value is None:
         return "No line could be followed through a compaction."
-    interval = f" (95% interval {_interval(share)})" if share.low is not None else ""
+    interval = f" (95% interval {_interval(share)})" if _interval(share) != "-" else ""
     return (
         f"Of the lines that went into a compaction intact, {percent(share.value)} came out so{interval}. "
         f"{count(totals.alarms, 'alarm').capitalize() if totals.alarms else 'No alarm'}."
@@ -138,7 +138,9 @@ def _cells(totals: Totals) -> tuple[str, ...]:
 
 
 def _interval(share: Share) -> str:
-    return "-" if share.low is None or share.high is None else f"{percent(share.low)} to {percent(share.high)}"
+    if share.low is None or share.high is None:
+        return "-"
+    return f"{percent(share.low)} to {percent(share.high)}"
 
 
 def _points(value: float) -> str:
@@ -169,5 +171,5 @@ def _more(page: Page, hidden: int, noun: str) -> None:
 
 def _end(page: Page, signature: Signature, notes: Sequence[str]) -> None:
     page.gap()
-    for note in [*notes, f"Scored under signature {signature.id} ({signature.scorer})."]:
+    for note in [*notes, f"Scored under signature {signature}."]:
         page.add(note, style="dim")

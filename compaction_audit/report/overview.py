@@ -104,6 +104,8 @@ def headline(result: Result, found: Sequence[Digest]) -> str:
         parts = [f"no score for {unknown:,} of {total}"]
     elif news:
         parts = [f"no alarm in {total}"]
+    elif result.settings.gate.seen is not None and (found or result.left_out):
+        parts = ["no new compaction"]
     elif result.settings.gate.since and result.left_out:
         parts = [f"no compaction since {result.settings.gate.since.astimezone():%Y-%m-%d %H:%M}"]
     else:
@@ -135,10 +137,12 @@ def notes(result: Result, found: Sequence[Digest]) -> list[str]:
 
 def _left_out(result: Result, found: Sequence[Digest]) -> list[str]:
     uncompacted = sum(not has_news(one) for one in found) if any(map(has_news, found)) else 0
+    gate = result.settings.gate
+    is_new, seen = gate.seen is not None, "reported before" + (", or older than --since" if gate.since else "")
     counts = [
         (uncompacted, "conversation", "with no compaction"),
-        (result.left_out, "conversation", "not compacted since --since"),
-        (sum(one.old for one in found), "compaction", "before --since"),
+        (result.left_out, "conversation", "with nothing new" if is_new else "not compacted since --since"),
+        (sum(one.old for one in found), "compaction", seen if is_new else "before --since"),
         (result.skipped, "skipped file", "in no log format"),
     ]
     return [f"{count(number, noun)} {rest}" for number, noun, rest in counts if number]
