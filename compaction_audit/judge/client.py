@@ -32,8 +32,9 @@ class Client:
             reply = self._in_any_dialect(messages, schema)
         except UnavailableError as error:
             self._failures += 1
-            # A busy server has already had its retries.
-            if isinstance(error, MisconfiguredError | BusyError) or self._failures >= _MOST_FAILURES:
+            # To send the next line at once would go against a Retry-After.
+            told_to_wait = isinstance(error, BusyError) and error.wait is not None
+            if isinstance(error, MisconfiguredError) or told_to_wait or self._failures >= _MOST_FAILURES:
                 self._given_up = str(error)
             raise
         self._failures = 0

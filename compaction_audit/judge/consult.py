@@ -15,8 +15,8 @@ from compaction_audit.trace import Trace
 
 
 def is_doubtful(line: Line, verdict: Verdict) -> bool:
-    """A loss that only a judge could turn into an alarm. Pinned and sure ones are not its business."""
-    return verdict.is_loss and not (line.pinned or verdict.sure or any(one.alarm for one in line.verdicts))
+    """A loss under "check these". No judge is asked about an alarm, so none can be talked out of one."""
+    return verdict.is_loss and not verdict.accepted and not any(one.alarm for one in line.verdicts)
 
 
 def consult(judge: Judge, trace: Trace, audit: Audit, gate: Gate, instructions: Sequence[str] = ()) -> None:
@@ -27,7 +27,7 @@ def consult(judge: Judge, trace: Trace, audit: Audit, gate: Gate, instructions: 
     pairs = [(line, verdict) for line in audit.lines for verdict in line.verdicts]
     for line, verdict in sorted(pairs, key=lambda pair: pair[1].compaction):
         # Once the judge agrees on a loss, it is not asked again for each compaction that still lacks the line.
-        if is_doubtful(line, verdict) and not verdict.accepted and HARM[verdict.verdict] > harm[line.id]:
+        if is_doubtful(line, verdict) and HARM[verdict.verdict] > harm[line.id]:
             try:
                 answer = judge.ask(cases.of(line, verdict))
             except NoAnswerError as error:

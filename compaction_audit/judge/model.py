@@ -11,6 +11,7 @@ from compaction_audit.judge.client import Client
 from compaction_audit.judge.endpoint import Endpoint
 from compaction_audit.judge.prompt import PROMPT_VERSION, SCHEMA, Answer, DiscardedError, messages_for, read_answer
 from compaction_audit.judge.record import load_record
+from compaction_audit.masking import mask_secrets, printable
 from compaction_audit.models.cache import ResultCache, key_of
 
 DEFAULT_TIMEOUT = 120.0
@@ -40,6 +41,7 @@ class Judge:
 
     def ask(self, case: Case) -> Answer:
         """Raises NoAnswerError. Only an answer that counts is cached, so the next run tries the others again."""
+        case = case.through(self._masked)  # It may come from a labels file, which anyone can edit.
         key = key_of(self.fingerprint, *(message["content"] for message in messages_for(case)))
         with contextlib.suppress(KeyError, ValueError):
             return Answer.model_validate_json(_CACHE.read([key])[key])
@@ -51,9 +53,10 @@ class Judge:
         return answer
 
     def _ask_once(self, case: Case, after: DiscardedError | None = None) -> Answer:
-        without_key = self.endpoint.without_key
-        messages = [one | {"content": without_key(one["content"])} for one in messages_for(case, after=after)]
-        return read_answer(without_key(self.client.chat(messages, SCHEMA)), case)
+        return read_answer(self.client.chat(messages_for(case, after=after), SCHEMA), case, self._masked)
+
+    def _masked(self, text: str) -> str:
+        return mask_secrets(self.endpoint.without_key(printable(text)))
 
 
 def choose_judge(url: str | None, model: str | None, timeout: float | None = None) -> Judge | None:

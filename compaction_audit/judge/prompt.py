@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
 from pydantic import BaseModel
 
 from compaction_audit.judge.case import Case, Excerpt, Ruling
 from compaction_audit.judge.endpoint import NoAnswerError
-from compaction_audit.masking import mask_secrets, printable
 
 PROMPT_VERSION = 1
 """Raise it with any change to what a judge is shown or to which answers count: calibrations then lapse."""
@@ -79,14 +78,14 @@ def messages_for(case: Case, *, after: DiscardedError | None = None) -> list[dic
     return [{"role": "system", "content": INSTRUCTIONS + retry}, {"role": "user", "content": data}]
 
 
-def read_answer(reply: str, case: Case) -> Answer:
-    """Raises DiscardedError."""
+def read_answer(reply: str, case: Case, mask: Callable[[str], str]) -> Answer:
+    """Raises DiscardedError. The model's own words pass through `mask`."""
     given = list(_objects_in(reply))
     verdicts = {str(one["verdict"]).strip().lower() for one in given}
     if len(verdicts) != 1 or not verdicts <= set(get_args(Ruling)):
         raise DiscardedError("the reply holds no single verdict in JSON")
     quote, reason = (value if isinstance(value, str) else "" for value in map(given[-1].get, ("quote", "reason")))
-    answer = Answer.model_validate({"verdict": verdicts.pop(), "reason": _one_line(reason) or None})
+    answer = Answer.model_validate({"verdict": verdicts.pop(), "reason": _one_line(mask(reason)) or None})
     if " ".join(_words(quote)).lower() in _NO_QUOTE:
         if answer.verdict != "dropped":
             raise DiscardedError("the reply quotes no evidence")
@@ -130,5 +129,5 @@ def _words(text: str) -> list[str]:
 
 
 def _one_line(reason: str) -> str:
-    text = " ".join(mask_secrets(printable(reason)).split())
+    text = " ".join(reason.split())
     return text if len(text) <= _LONGEST_REASON else f"{text[: _LONGEST_REASON - 3]}..."

@@ -22,7 +22,8 @@ class Record(BaseModel):
     prompt_version: int
     gates: StrictBool
     time: datetime
-    labels: int
+    lines: int
+    """The doubtful lines that it was measured on."""
     kappa: float | None
     interval: tuple[float, float] | None
 

@@ -119,7 +119,9 @@ class Loss:
         rows.append((_speaker(line), line.text, ""))
         if line.meaning and line.meaning != line.text:
             rows.append(("meaning", "", line.meaning))
-        if ruling(verdict) != "dropped" and (left := verdict.evidence or (verdict.judge and verdict.judge.evidence)):
+        if ruling(verdict) != verdict.verdict and ruling(verdict) != "dropped" and verdict.judge:
+            rows.append(("left", verdict.judge.evidence or "", ""))
+        elif ruling(verdict) != "dropped" and (left := verdict.evidence):
             rows.append(("left", left, f"({verdict.reason})" if verdict.reason else ""))
         elif verdict.evidence:
             rows.append(("closest", verdict.evidence, ""))
@@ -129,6 +131,8 @@ class Loss:
             rows.append(("broken", breach.excerpt, f"({breach_place(self.audit, breach)})"))
         if verdict.judge:
             rows.append(("judge", "", opinion(verdict)))
+            if (cited := verdict.judge.evidence) and not any(cited in quoted for _, quoted, _ in rows):
+                rows.append(("it cites", cited, ""))
         if verdict.accepted:
             rows.append(("accepted", "", verdict.accepted))
         return [*rows, ("where", "", self._where)]

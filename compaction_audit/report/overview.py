@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from compaction_audit.losses import ruling, text_key
 from compaction_audit.outcome import Result
 from compaction_audit.report.digest import Digest, count, digest, name_of
+from compaction_audit.report.judge_note import judge_note
 from compaction_audit.result import Floor
 
 
@@ -129,6 +130,8 @@ def notes(result: Result, found: Sequence[Digest]) -> list[str]:
         said.append(f"Accepted: {count(accepted, 'known loss', 'known losses')} (--all shows why).")
     if left_out := _left_out(result, found):
         said.append(f"Not listed: {', '.join(left_out)}.")
+    if settings.judge:
+        said.append(judge_note(settings.judge, [one.audit for one in found]))
     if settings.policy_file:
         minimum = settings.gate.policy.min_survival
         said.append(f"Policy: {settings.policy_file}" + (f" (minimum survival {minimum * 100:g}%)" if minimum else ""))
