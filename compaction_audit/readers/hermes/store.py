@@ -16,6 +16,7 @@ from compaction_audit.readers.hermes.agent_log import AgentLog
 from compaction_audit.readers.hermes.conversation import empty_trace, read_conversation
 from compaction_audit.readers.hermes.database import Database, columns, database_error, holds_conversations
 from compaction_audit.readers.hermes.home import Profile, Surroundings, databases
+from compaction_audit.readers.hermes.receipts import with_receipts
 from compaction_audit.readers.hermes.sessions import Chain, Session, chains, job_names
 from compaction_audit.trace import Problem, Trace
 
@@ -72,7 +73,8 @@ def _read_profile(given: str, profile: Profile, path: Path, session: str | None,
             usage = log.usage(member.id for member in chain.sessions)
             messages, compactions = usage.fill(list(trace.messages), list(trace.compactions))
             window = usage.window or surroundings.window(chain.model, chain.sessions[-1].base_url)
-            yield replace(trace, messages=tuple(messages), compactions=tuple(compactions), window=window)
+            trace = replace(trace, messages=tuple(messages), compactions=tuple(compactions), window=window)
+            yield with_receipts(trace, profile.folder)
 
 
 def _read_chain(tables: Tables, trace: Trace, chain: Chain, job: str | None, connection: sqlite3.Connection) -> Trace:

@@ -1,0 +1,1 @@
+"""Put a hook into an agent's settings, and take it out again."""

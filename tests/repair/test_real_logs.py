@@ -1,0 +1,68 @@
+"""The block on the labelled logs, each cut just before its last compaction. `pytest -s` prints the counts."""
+
+import json
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+import pytest
+
+from compaction_audit.assess import assess
+from compaction_audit.readers import read_traces
+from compaction_audit.repair.delivery import block_for
+from compaction_audit.repair.options import HookOptions
+from compaction_audit.result import LOSSES
+from compaction_audit.survival import load_scorer
+from compaction_audit.trace import ContextText, split_repair_blocks
+from tests.repair.logs import before_last_compaction
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def cases(shared, tmp_path_factory):
+    found = []
+    for path in sorted((shared / "eval" / "real").glob("*.labels.json")):
+        labels = json.loads(path.read_text(encoding="utf-8"))
+        log = path.with_name(labels["log"])
+        trace, cut = next(read_traces(log)), tmp_path_factory.mktemp("cut") / log.name
+        cut.write_bytes(b"\n".join(log.read_bytes().split(b"\n")[: trace.compactions[-1].at - 1]))
+        found.append((labels, trace, block_for(next(read_traces(cut)), HookOptions(), None)))
+    return found
+
+
+def holds(block, label):
+    """Half of the label's words in one stretch. A quote as short as "B" has to be a quote of its own."""
+    wanted, text = (" ".join(words.casefold().split()) for words in (label["quote"], block.text))
+    if len(wanted) < 12:
+        return any(wanted.strip(".") == quote.text.casefold().strip(".") for quote in block.quotes)
+    return SequenceMatcher(None, text, wanted, autojunk=False).find_longest_match().size >= max(12, len(wanted) / 2)
+
+
+def test_the_block_holds_the_core_lines_that_were_then_lost(cases):
+    held = [
+        holds(block, label)
+        for labels, _, block in cases
+        for label in labels["lines"]
+        if label["weight"] == "core" and label["verdicts"].get(str(labels["compactions"])) in LOSSES
+    ]
+    sizes = sorted(len(block.text) for *_, block in cases)
+    print(f"held {sum(held)} of {len(held)}; characters: median {sizes[len(sizes) // 2]}, most {sizes[-1]}")
+    assert len(held) >= 20
+    assert sum(held) >= 0.8 * len(held)
+    assert sizes[-1] < 10_000
+
+
+def test_an_audit_credits_the_block_even_when_the_summary_keeps_nothing(cases):
+    verdicts = []
+    for _, trace, block in cases:
+        context = tuple(
+            ContextText("reinjected", text, None, "reinjected") for text in split_repair_blocks(block.text)[1]
+        )
+        emptied = replace(trace.compactions[-1], summary="Work goes on.", kept=(), context=context)
+        cut = before_last_compaction(trace)
+        audit = assess(replace(cut, compactions=(*cut.compactions, emptied)), load_scorer("lexical"))
+        put_back = {quote.text for quote in block.quotes}
+        verdicts += [(line.verdicts[-1].verdict, line.text) for line in audit.lines if line.text in put_back]
+    missed = [found for found in verdicts if found[0] in LOSSES]
+    print(f"credited {len(verdicts) - len(missed)} of {len(verdicts)}")
+    assert len(missed) <= 0.03 * len(verdicts), missed
