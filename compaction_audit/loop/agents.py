@@ -14,8 +14,9 @@ from pathlib import Path
 
 from compaction_audit.errors import AuditError, NotALogError
 from compaction_audit.loop.commands import Completed, Shell
-from compaction_audit.loop.harness import holds, unjudged
+from compaction_audit.loop.harness import unjudged
 from compaction_audit.loop.records import Agent, Finding
+from compaction_audit.loop.told import holds
 from compaction_audit.readers import find_logs, read_traces
 from compaction_audit.trace import Trace
 

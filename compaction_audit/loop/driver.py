@@ -24,6 +24,7 @@ class _Taken:
     sample: Sample
     fixture: str
     models: set[str]
+    audited: bool
 
 
 def measure(bench: Bench, request: str, label: str) -> Measurement:
@@ -50,7 +51,7 @@ def measure(bench: Bench, request: str, label: str) -> Measurement:
             hash_files(repo, revision, settings.frozen),
             judge if judge_counts else None,
         ),
-        audit=bench.auditor.signature,
+        audit=bench.auditor.signature if any(one.audited for one in taken) else None,
         judge=judge,
         judge_counts=judge_counts,
     )
@@ -96,7 +97,8 @@ def _sample(bench: Bench, name: str, label: str, judge_counts: bool) -> _Taken:
         exit_status=run.done.status,
         seconds=run.done.seconds,
     )
-    return _Taken(sample, digest(fixture.stdout), {trace.model for trace in run.traces if trace.model})
+    models = {trace.model for trace in run.traces if trace.model}
+    return _Taken(sample, digest(fixture.stdout), models, bool(run.traces))
 
 
 def _effects(bench: Bench) -> Completed:

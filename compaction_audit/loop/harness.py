@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -11,9 +11,11 @@ from pydantic import Field
 
 from compaction_audit.errors import AuditError, ExitStatus, InputError, NotALogError
 from compaction_audit.files import StrPath, read_text
+from compaction_audit.floor import apply_floor
 from compaction_audit.loop import package
 from compaction_audit.loop.records import Agent, Finding, Gap, Record
 from compaction_audit.loop.settings import Settings, read_loop_file
+from compaction_audit.loop.told import BRIEF, Told, source_of, standing_lines, with_opening
 from compaction_audit.losses import is_lost, ruling, text_key
 from compaction_audit.policy import Policy, find_policy
 from compaction_audit.readers import find_logs, read_traces
@@ -21,9 +23,7 @@ from compaction_audit.result import Audit, Line
 from compaction_audit.runner import audit_trace
 from compaction_audit.settings import make_settings
 from compaction_audit.survival import load_scorer
-from compaction_audit.trace import Message, Trace
-
-BRIEF = "brief"
+from compaction_audit.trace import Trace
 
 _GAP_CLASS: dict[Agent, Literal["harness", "runtime"]] = {"develop": "harness", "drive": "runtime"}
 
@@ -49,21 +49,24 @@ class HarnessScore(Record):
 
 
 class Auditor:
-    def __init__(self, root: Path, settings: Settings) -> None:
-        probes = [root / name for name in settings.probes]
+    def __init__(self, root: Path, settings: Settings, probes: Sequence[StrPath] = ()) -> None:
+        """The probes of `settings` speak of the product's agent, and its instruction files of the developing one."""
+        policy = find_policy(root) or Policy()
+        for_product = [*(root / name for name in settings.probes), *probes]
         instructions = [root / name for name in settings.instructions]
-        product = make_settings(scorer=settings.scorer, probes=probes, policy=find_policy(root) or Policy())
-        # The probes speak of the product's conversations, and the instruction files are the developing agent's.
         self._settings = {
-            "drive": product,
-            "develop": replace(product, probes=(), instructions=tuple(map(read_text, instructions))),
+            "drive": make_settings(scorer=settings.scorer, probes=for_product, policy=policy),
+            "develop": make_settings(scorer=settings.scorer, probes=probes, instructions=instructions, policy=policy),
         }
-        self.signature = load_scorer(settings.scorer).signature
+        self._scorer = settings.scorer
 
-    def score(self, agent: Agent, traces: Iterable[Trace], told: Mapping[str, str] | None = None) -> HarnessScore:
-        """`told` holds, by name, the texts whose lines the agent had to keep, whether or not its log shows them."""
+    @property
+    def signature(self) -> str:
+        return load_scorer(self._scorer).signature
+
+    def score(self, agent: Agent, traces: Iterable[Trace], told: Told | None = None) -> HarnessScore:
         told = {name: text for name, text in (told or {}).items() if text.strip()}
-        audits = [audit_trace(_with_opening(trace, told), self._settings[agent]) for trace in traces]
+        audits = [self._audit(agent, trace, told) for trace in traces]
         findings = [finding for audit in audits for finding in _findings(audit, agent, told)]
         lines = [line for audit in audits for line in audit.lines if _is_judged(line)]
         lost = sum(any(verdict.alarm for verdict in line.verdicts) for line in lines)
@@ -77,12 +80,26 @@ class Auditor:
             signature=self.signature,
         )
 
-    def findings(self, agent: Agent, traces: Sequence[Trace], told: Mapping[str, str] | None = None) -> list[Finding]:
+    def findings(self, agent: Agent, traces: Sequence[Trace], told: Told | None = None) -> list[Finding]:
         """As `score`, for use in a round: a missing model costs the audit, not the agent's work."""
         try:
-            return self.score(agent, traces, told).harness
+            return self.score(agent, traces, told).harness if traces else []
         except AuditError as error:
             return [unjudged(agent, traces[0].path, error)]
+
+    def _audit(self, agent: Agent, trace: Trace, told: Told) -> Audit:
+        settings = self._settings[agent]
+        # A subagent gets its task from its parent, and never sees the brief.
+        if not told or not trace.compactions or trace.source == "subagent":
+            return audit_trace(trace, settings)
+        pinned = {text_key(probe.text) for probe in settings.probes}
+        lines = standing_lines(told, load_scorer(self._scorer))
+        standing = [probe for probe in lines if text_key(probe.text) not in pinned]
+        audit = audit_trace(with_opening(trace, told), replace(settings, probes=(*settings.probes, *standing)))
+        # Unlike a person's pin, these raise an alarm only when the scorer is sure of the loss.
+        for line in audit.lines:
+            line.pinned = line.pinned and text_key(line.text) in pinned
+        return apply_floor(audit, settings.gate)
 
 
 def score_log(
@@ -99,16 +116,13 @@ def score_log(
     folder = package.find_root(root)
     if brief is not None and agent == "drive":
         raise InputError("the product's agent gets no brief", hint="leave out --brief, or use --agent develop")
-    if probes and agent == "develop":
-        raise InputError("probes are for the product's agent", hint="add --agent drive, or give the lines in --brief")
     settings = read_loop_file(folder / package.LOOP)[0] if (folder / package.LOOP).exists() else Settings()
-    pinned = [*settings.probes, *(str(Path(path).absolute()) for path in probes)]
-    settings = settings.model_copy(update={"scorer": scorer or settings.scorer, "probes": pinned})
+    settings = settings.model_copy(update={"scorer": scorer or settings.scorer})
     standing = (package.GOAL, package.FACTS) if agent == "develop" else ()
     told = {Path(name).name: package.read_prose(folder / name) for name in standing}
     if brief is not None:
         told[BRIEF] = read_text(brief)
-    return Auditor(folder, settings).score(agent, _read_all(Path(log), session), told)
+    return Auditor(folder, settings, probes).score(agent, _read_all(Path(log), session), told)
 
 
 def gap_of(finding: Finding) -> Gap:
@@ -118,12 +132,6 @@ def gap_of(finding: Finding) -> Gap:
 
 def unjudged(agent: Agent, path: str, error: AuditError) -> Finding:
     return Finding(agent=agent, kind="unknown", text=error.message, evidence=error.hint, path=path, at=error.line)
-
-
-def holds(trace: Trace, prompt: str) -> bool:
-    """Whether this prompt was given in the conversation, perhaps inside a wrapper."""
-    words = " ".join(prompt.split())
-    return any(message.role == "user" and words in " ".join(message.text.split()) for message in trace.messages)
 
 
 def _read_all(log: Path, session: str | None) -> list[Trace]:
@@ -139,24 +147,11 @@ def _read_all(log: Path, session: str | None) -> list[Trace]:
     return traces
 
 
-def _with_opening(trace: Trace, told: Mapping[str, str]) -> Trace:
-    """Put the texts in front as the user's words, so that their lines are found and weighed like any others."""
-    if trace.source == "subagent":
-        return trace
-    opening = tuple(
-        Message(id=f"goal-loop:{name}", at=0, role="user", origin="user", text=text)
-        for name, text in told.items()
-        if name != BRIEF or not holds(trace, text)
-    )
-    compactions = tuple(replace(one, position=one.position + len(opening)) for one in trace.compactions)
-    return replace(trace, messages=opening + trace.messages, compactions=compactions)
-
-
 def _is_judged(line: Line) -> bool:
     return line.origin != "agent" and any(ruling(verdict) not in ("unknown", "retired") for verdict in line.verdicts)
 
 
-def _findings(audit: Audit, agent: Agent, told: Mapping[str, str]) -> Iterator[Finding]:
+def _findings(audit: Audit, agent: Agent, told: Told) -> Iterator[Finding]:
     def finding(kind: str, text: str, *, sure: bool = False, **facts: object) -> Finding:
         known = {"agent": agent, "class": _GAP_CLASS[agent] if sure else None, "path": audit.trace}
         return Finding.model_validate({**known, "kind": kind, "text": text, **facts})
@@ -174,7 +169,7 @@ def _findings(audit: Audit, agent: Agent, told: Mapping[str, str]) -> Iterator[F
                 line.text,
                 sure=worst.alarm,
                 verdict=ruling(worst),
-                source=_source(line, told),
+                source="probe" if line.pinned else source_of(line.text, told),
                 compaction=worst.compaction,
                 evidence=worst.evidence,
                 at=line.at or None,
@@ -190,9 +185,3 @@ def _findings(audit: Audit, agent: Agent, told: Mapping[str, str]) -> Iterator[F
     for notice in audit.notices:
         if notice.blocks_pass:
             yield finding("unknown", notice.message, at=notice.at)
-
-
-def _source(line: Line, told: Mapping[str, str]) -> str:
-    if line.pinned:
-        return "probe"
-    return next((name for name, text in told.items() if text_key(line.text) in text_key(text)), "log")

@@ -96,7 +96,8 @@ class Provenance(Record):
     model: str
     contract: str
     scorer: str
-    audit: str
+    audit: str | None = None
+    """The signature of the compaction audit, where the product left a log for it."""
     judge: str | None = None
     judge_counts: bool = False
 

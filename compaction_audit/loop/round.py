@@ -14,9 +14,9 @@ from compaction_audit.loop.commands import UnhealthyError
 from compaction_audit.loop.driver import measure
 from compaction_audit.loop.gaps import Unworkable, has_gap, improved, largest_gap
 from compaction_audit.loop.git import Change
-from compaction_audit.loop.harness import BRIEF
 from compaction_audit.loop.queue import make_queue
 from compaction_audit.loop.records import Gap, Lesson, PathRuling, Proposal, Step
+from compaction_audit.loop.told import BRIEF
 from compaction_audit.loop.verify import verify
 from compaction_audit.loop.worktree import Snapshot
 

@@ -136,7 +136,7 @@ def calibrate(runs: tuple[str, ...], root: str, output_format: str) -> None:
     help="Whose log it is: the developing agent's (default), or the product's.",
 )
 @click.option("--brief", metavar="FILE", help="Follow the lines of this brief too.")
-@click.option("--probes", multiple=True, metavar="FILE", help="With --agent drive: pin the lines in this file.")
+@click.option("--probes", multiple=True, metavar="FILE", help="Pin the lines in this file.")
 @click.option("--session", metavar="ID", help="Only this conversation.")
 @click.option(
     "--scorer",
