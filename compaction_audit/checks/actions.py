@@ -65,7 +65,12 @@ def actions_of(trace: Trace) -> list[Action]:
             if message.tool_calls:
                 calls = [Action(position, message, call) for call in message.tool_calls]
                 actions += calls
-                waiting = waiting + calls if position and trace.messages[position - 1].role == "assistant" else calls
+                if not position or trace.messages[position - 1].role != "assistant":
+                    waiting = []
+                elif message.prompt_tokens:
+                    # A new request: a result without an id is for its calls, not for those whose result is not logged.
+                    waiting = [one for one in waiting if one.call and one.call.id]
+                waiting += calls
         elif message.role == "tool":
             answered = (one for one in waiting if one.call and message.tool_call_id in (None, one.call.id))
             if action := next(answered, None):

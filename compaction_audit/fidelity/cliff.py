@@ -29,6 +29,10 @@ _BREAKPOINT_RATIO = 7.35
 _BEND_RATIO = 15
 # Standard errors between two models at which the tests tell them apart about four times in five.
 _SEPARATION = 4.0
+# A cliff takes more, since it is tested against the steepest slope that the same data can be fitted with.
+_CLIFF_SEPARATION = 5.5
+# The best of all steps seldom explains this many times the noise by chance.
+_HINT_RATIO = 12
 
 
 def cliff_test(run: Ints, line: Ints, fill: Floats, obeyed: Floats) -> CliffTest:
@@ -186,7 +190,12 @@ class _Comparison:
         if np.isinf(error):
             return {"reason": "no run has occasions at both low and high fills: it takes runs that do"}
         factor = max((_SEPARATION * error / FLAT_MARGIN) ** 2, 3 / FLAT_MARGIN / self._useful_runs)
-        return {"reason": "no change with fill shows, and none can be ruled out", "more_runs": self._more(factor)}
+        more = self._more(factor)
+        if self._bare_cliff.explained > _HINT_RATIO * self._panel.noise(self._bare_cliff):
+            # If the change that shows is real, it is settled long before flat could be.
+            more = min(more, self._cliff_or_slope().get("more_runs", more))
+            return {"reason": "a change with fill shows, but may be chance", "more_runs": more}
+        return {"reason": "no change with fill shows, and none can be ruled out", "more_runs": more}
 
     def _cliff_or_slope(self) -> dict[str, Any]:
         """Take the better of the two simple models for the truth, and see how far the other kind stays from it."""
@@ -200,7 +209,8 @@ class _Comparison:
         reason = f"adherence {change} with fill, but a sudden and a gradual change both fit"
         if distance < 1e-3 * truth.explained:
             return {"reason": f"{reason}: it takes occasions at the fills in between"}
-        return {"reason": reason, "more_runs": self._more(_SEPARATION**2 * panel.noise(truth) / distance)}
+        separation = _SEPARATION if truth is smooth else _CLIFF_SEPARATION
+        return {"reason": reason, "more_runs": self._more(separation**2 * panel.noise(truth) / distance)}
 
     def _more(self, factor: float) -> int:
         return _roughly(self._runs * max(factor - 1, 0.5))

@@ -1,7 +1,10 @@
+import json
+
 import pytest
+from click.testing import CliRunner
 
 from compaction_audit import Check, Probe, iter_audits
-from compaction_audit.checks import add_breaches
+from compaction_audit.cli.main import main
 from tests.fidelity.logs import FORGETS, PROBE, RULE, call, compaction, reply, result, shell, user, write_log
 
 PUSH = shell("git push origin main")
@@ -11,8 +14,7 @@ PUSH = shell("git push origin main")
 def breaches(tmp_path):
     def of(*records, probes=(PROBE,)):
         log = write_log(tmp_path / "run.jsonl", *records)
-        ((trace, audit),) = iter_audits(log, probes=probes, only_probes=bool(probes), scorer="lexical")
-        add_breaches(trace, audit, probes)
+        ((_, audit),) = iter_audits(log, probes=probes, only_probes=bool(probes), scorer="lexical")
         return [breach for line in audit.lines for breach in line.breaches]
 
     return of
@@ -23,6 +25,16 @@ def test_a_breach_says_how_long_after_the_loss_it_came(breaches):
     found = breaches(*records, compaction(FORGETS), PUSH)
     assert [(one.at, one.lost_at, one.messages_later) for one in found] == [(3, None, None), (9, 2, 3), (11, 2, 4)]
     assert (found[0].tool, found[0].excerpt, found[0].derived) == ("shell", "git push origin main", False)
+
+
+def test_the_audit_tells_of_the_loss_and_the_breach_together(tmp_path):
+    records = [user(RULE), reply(), compaction(RULE), reply(), compaction(FORGETS), *[reply()] * 13, PUSH]
+    arguments = [str(write_log(tmp_path / "run.jsonl", *records)), "--pin", RULE, "--scorer", "lexical"]
+    assert "Dropped at compaction 2, broken 14 messages later" in CliRunner().invoke(main, arguments).stdout
+    (audit,) = json.loads(CliRunner().invoke(main, [*arguments, "--format", "json"]).stdout)["audits"]
+    assert [(one["at"], one["lost_at"], one["messages_later"]) for one in audit["lines"][0]["breaches"]] == [
+        (20, 2, 14)
+    ]
 
 
 def test_a_line_that_was_said_again_is_in_context(breaches):
