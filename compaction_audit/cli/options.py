@@ -77,6 +77,40 @@ audit_options = _together(
 )
 """All of the above but `--format`. Each arrives under the name that `api.audit` takes: pass them on as `**options`."""
 
+gate_options = _together(
+    click.option("--policy", metavar="FILE", help="Default: the nearest compaction-audit.toml or pyproject.toml."),
+    click.option("--baseline", metavar="FILE", help="Accept the losses in this file, and fail on new ones."),
+)
+
+latest_option = click.option("--latest", is_flag=True, help="Audit the newest compacted log of the installed agents.")
+
+
+def _tokens(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    from compaction_audit.lint.guess import whole_number
+
+    if (tokens := whole_number(text)) is None:
+        raise click.BadParameter("give the window in tokens, such as 200000 or 200k")
+    return tokens
+
+
+window_option = click.option(
+    "--window", callback=_tokens, metavar="N", help="The window in tokens, where a log does not state it."
+)
+
+
+def choose_latest(paths: tuple[str, ...], options: dict[str, Any]) -> tuple[str, ...]:
+    """The paths for `--latest`. In a store, `options` is narrowed to the one conversation."""
+    from compaction_audit.latest import find_latest
+
+    if paths:
+        raise click.UsageError("--latest takes no PATH.")
+    found = find_latest(session=options["session"], profile=options["profile"], source=options["source"])
+    if found.session:
+        options.update(session=found.session, profile=found.profile)
+    return (str(found.path),)
+
 
 def emit(text: str, *, color: bool | None = None) -> None:
     """Print a result. When the reader has gone (`| head`), the command still ends with its own status."""

@@ -116,7 +116,7 @@ def headline(result: Result, found: Sequence[Digest]) -> str:
     return "; ".join(parts)
 
 
-def notes(result: Result, found: Sequence[Digest]) -> list[str]:
+def notes(result: Result, found: Sequence[Digest], *, reasons: str = "--all shows why") -> list[str]:
     """What was left out or accepted, and what would sharpen the audit."""
     settings, said = result.settings, []
     unlogged = {one.audit.unlogged_instructions for one in found if one.audit.compactions}
@@ -127,7 +127,7 @@ def notes(result: Result, found: Sequence[Digest]) -> list[str]:
     if result.unused_probes:
         said.append(f"Not checked: {count(len(result.unused_probes), 'pinned line')} that no conversation matches.")
     if accepted := sum(len(one.accepted) + sum(bool(order.accepted) for order in one.orders) for one in found):
-        said.append(f"Accepted: {count(accepted, 'known loss', 'known losses')} (--all shows why).")
+        said.append(f"Accepted: {count(accepted, 'known loss', 'known losses')} ({reasons}).")
     if left_out := _left_out(result, found):
         said.append(f"Not listed: {', '.join(left_out)}.")
     if settings.judge:

@@ -108,6 +108,5 @@ if __name__ == "__main__":
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
     for runs in SIZES[-3:]:
         spans = [test.breakpoint_interval for test in trials(of(step), runs, count) if test.shape == "cliff"]
-        print(
-            f"{runs} runs: {sum(low <= BREAKPOINT <= high for low, high in spans)} of {len(spans)} intervals hold the breakpoint"
-        )
+        holding = sum(low <= BREAKPOINT <= high for low, high in spans)
+        print(f"{runs} runs: {holding} of {len(spans)} intervals hold the breakpoint")

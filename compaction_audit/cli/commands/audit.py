@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from compaction_audit.cli.options import audit_options, emit, format_option, wants_color, warn, warn_about
+from compaction_audit.cli.options import (
+    audit_options,
+    choose_latest,
+    emit,
+    format_option,
+    gate_options,
+    latest_option,
+    wants_color,
+    warn,
+    warn_about,
+)
 
 if TYPE_CHECKING:
     from compaction_audit.outcome import Result
@@ -16,12 +26,11 @@ if TYPE_CHECKING:
 
 @click.command("audit")
 @click.argument("paths", nargs=-1, metavar="PATH...")
-@click.option("--latest", is_flag=True, help="Audit the newest compacted log of the installed agents.")
+@latest_option
 @format_option("text", "json", "markdown", "junit", "sarif")
 @click.option("--all", "--verbose", "-v", "everything", is_flag=True, help="Show every line, not one screen.")
 @audit_options
-@click.option("--policy", metavar="FILE", help="Default: the nearest compaction-audit.toml or pyproject.toml.")
-@click.option("--baseline", metavar="FILE", help="Accept the losses in this file, and fail on new ones.")
+@gate_options
 @click.option("--write-baseline", "new_baseline", metavar="FILE", help="Accept today's losses, and store them.")
 @click.option("--db", metavar="FILE", help="Store the audits in this SQLite history, and reuse what it holds.")
 @click.option("--new", is_flag=True, help="With --db: judge only compactions that no earlier run has reported.")
@@ -52,9 +61,7 @@ def command(
 
     plan = Plan(db, new, jobs, scheduler)
     if latest:
-        if paths:
-            raise click.UsageError("--latest takes no PATH.")
-        paths = (_choose_latest(options),)
+        paths = choose_latest(paths, options)
     if new_baseline:
         options = _building_on(new_baseline, options)
     with running(paths, make_settings(**options), plan) as result:
@@ -64,15 +71,6 @@ def command(
             emit(_render(result, output_format, everything), color=wants_color())
         warn_about(result, everything=everything)
     raise SystemExit(int(result.status))
-
-
-def _choose_latest(options: dict[str, Any]) -> str:
-    from compaction_audit.latest import find_latest
-
-    found = find_latest(session=options["session"], profile=options["profile"], source=options["source"])
-    if found.session:
-        options.update(session=found.session, profile=found.profile)
-    return str(found.path)
 
 
 def _building_on(baseline: str, options: dict[str, Any]) -> dict[str, Any]:

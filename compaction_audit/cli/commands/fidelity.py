@@ -6,26 +6,26 @@ from typing import Any
 
 import click
 
-from compaction_audit.cli.options import audit_options, emit, format_option, wants_color, warn, warn_about
+from compaction_audit.cli.options import (
+    audit_options,
+    emit,
+    format_option,
+    gate_options,
+    wants_color,
+    warn,
+    warn_about,
+    window_option,
+)
 from compaction_audit.errors import ExitStatus
-
-
-def _tokens(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    from compaction_audit.lint.guess import whole_number
-
-    if (tokens := whole_number(text)) is None:
-        raise click.BadParameter("give the window in tokens, such as 200000 or 200k")
-    return tokens
 
 
 @click.command("fidelity", short_help="Measure survival, adherence and token use over many runs.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option("--window", callback=_tokens, metavar="N", help="The window in tokens, where a log does not state it.")
+@window_option
 @click.option("--out", metavar="DIR", help="Also write JSON, CSV and plots (PNG and SVG) into this folder.")
 @format_option("text", "json", "csv")
 @audit_options
+@gate_options
 def command(paths: tuple[str, ...], window: int | None, out: str | None, output_format: str, **options: Any) -> None:
     """Measure how lines survive compactions, whether the agent obeys less as its window fills (a cliff, a slope or
     neither), and how many prompt tokens are sent again.
