@@ -13,10 +13,12 @@ from compaction_audit.report.fidelity_words import (
     MOST_WINDOWS,
     PART_NAMES,
     budget_rows,
+    budget_sentence,
     conclusion,
     estimate_note,
     percent,
     span,
+    survival_sentence,
     tokens,
 )
 from compaction_audit.report.text_page import Page, clean
@@ -40,7 +42,7 @@ def _survival(page: Page, fidelity: Fidelity) -> None:
     page.heading("Survival by window", "your lines that are intact after 1, 2, 3... compactions")
     curve = fidelity.survival
     if not curve:
-        page.add("No line of yours met a compaction that can be judged.", lead="  ")
+        page.add(survival_sentence(curve), lead="  ")
         return
     rows = [
         [str(row.window), f"{row.kept:,}", f"{row.total:,}", percent(row.share), span(row.interval), f"{row.runs:,}"]
@@ -116,7 +118,7 @@ def _budget(page: Page, budget: Budget) -> None:
     page.heading("Token budget", "prompt tokens, by the number of compactions before")
     total = budget.total
     if not total.requests:
-        page.add("The logs hold no request.", lead="  ")
+        page.add(budget_sentence(budget), lead="  ")
         return
     rows = [
         [name, f"{spend.requests:,}", f"{'~' if spend.estimated_requests else ''}{tokens(spend.prompt_tokens)}"]

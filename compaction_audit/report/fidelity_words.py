@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from compaction_audit.fidelity.model import Adherence, Budget, Span, Spend
+from collections.abc import Sequence
+
+from compaction_audit.fidelity.model import Adherence, Budget, Span, Spend, Survival
 
 MOST_WINDOWS = 10
 PART_NAMES = {
@@ -33,6 +35,21 @@ def tokens(number: int, shorten_from: int = 100_000) -> str:
         return f"{number:,}"
     size, letter = next(unit for unit in ((10**9, "B"), (10**6, "M"), (1000, "k")) if number >= unit[0])
     return f"{number / size:.{0 if number >= 99.95 * size else 1}f}{letter}"
+
+
+def survival_sentence(curve: Sequence[Survival]) -> str:
+    if not curve:
+        return "No line of yours met a compaction that can be judged."
+    shares = (f"{percent(row.share)} after {row.window}" for row in curve[:MOST_WINDOWS])
+    return f"Live lines intact, by the compactions that they met: {', '.join(shares)}."
+
+
+def budget_sentence(budget: Budget) -> str:
+    total = budget.total
+    if not total.requests:
+        return "The logs hold no request."
+    about = "about " if total.estimated_requests else ""
+    return f"{percent(total.resent_share)} of {about}{tokens(total.prompt_tokens)} prompt tokens were sent again."
 
 
 def conclusion(adherence: Adherence) -> str:

@@ -14,9 +14,11 @@ from compaction_audit.report.fidelity_words import (
     MOST_WINDOWS,
     PART_NAMES,
     budget_rows,
+    budget_sentence,
     conclusion,
     estimate_note,
     percent,
+    survival_sentence,
     tokens,
 )
 from compaction_audit.report.text_page import clean
@@ -82,7 +84,7 @@ def as_image(figure: Figure, kind: str = "png") -> bytes:
 def plot_survival(fidelity: Fidelity) -> Figure:
     curve = [row for row in fidelity.survival if row.window <= MOST_WINDOWS] or fidelity.survival[:MOST_WINDOWS]
     if not curve:
-        return _empty("Survival by window", "No line of the user met a compaction that can be judged.")
+        return _empty("Survival by window", survival_sentence(curve))
     windows = [row.window for row in curve]
     groups = {by: [group for group in fidelity.survival_by if group.by == by] for by in ("kind", "agent", "model")}
     groups = {by: members for by, members in groups.items() if len(members) > 1}
@@ -152,13 +154,12 @@ def plot_adherence(adherence: Adherence) -> Figure:
 
 def plot_budget(budget: Budget) -> Figure:
     if not budget.windows:
-        return _empty("Token budget", "The logs hold no request.")
+        return _empty("Token budget", budget_sentence(budget))
     rows = budget_rows(budget)
     with _style():
         figure = _figure("Token budget", 2.5 + 0.5 * len(rows), estimate_note(budget))
         axes = figure.add_subplot()
-        resent = percent(budget.total.resent_share)
-        axes.set_title(f"{resent} of {tokens(budget.total.prompt_tokens)} prompt tokens were sent again.")
+        axes.set_title(budget_sentence(budget))
         places, left = range(len(rows)), [0.0] * len(rows)
         for (part, name), (colour, hatch) in zip(PART_NAMES.items(), _PART_LOOKS, strict=True):
             shares = [getattr(spend, part) / spend.prompt_tokens for _, spend in rows]

@@ -1,0 +1,135 @@
+"""One conversation as a grid of lines by compactions."""
+
+from __future__ import annotations
+
+import hashlib
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from compaction_audit.losses import is_lost, ruling, text_key
+from compaction_audit.report.digest import Digest, has_rows, name_of
+from compaction_audit.report.html.evidence import Evidence, evidence_of, evidence_of_order
+from compaction_audit.result import Audit, Breach, Invented, Line
+
+_ORIGINS = {"agent": "the agent's own", "instructions": "instruction file", "probe": "", "user": ""}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The evidence of one cell, or of neighbouring cells that would all show the same."""
+
+    id: str
+    verdict: str
+    compactions: list[int]
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Cell:
+    verdict: str
+    alarm: bool
+    remark: str
+    panel: Panel
+
+
+@dataclass
+class Row:
+    id: str
+    text: str
+    kind: str
+    details: list[str]
+    flags: set[str]
+    """What the filter selects by."""
+    line_id: str | None = None
+    cells: dict[int, Cell] = field(default_factory=dict)
+    panels: list[Panel] = field(default_factory=list)
+
+    def add(self, compaction: int, verdict: str, alarm: bool, remark: str, evidence: Evidence) -> None:
+        last = self.panels[-1] if self.panels else None
+        if last and (last.verdict, last.compactions[-1], last.evidence) == (verdict, compaction - 1, evidence):
+            last.compactions.append(compaction)
+        else:
+            self.panels.append(Panel(f"{self.id}-{compaction}", verdict, [compaction], evidence))
+        self.cells[compaction] = Cell(verdict, alarm, remark, self.panels[-1])
+        self.flags |= {verdict, remark.replace(" ", "-")} - {""}
+
+
+@dataclass(frozen=True)
+class Grid:
+    id: str
+    name: str
+    details: list[str]
+    found: Digest
+    rows: dict[str, Row]
+    """By the line's id, or by `text_key` of an invented order. The worst is first."""
+
+
+def grid_of(found: Digest) -> Grid:
+    audit = found.audit
+    # From the names alone, so that a link to a cell still works in next week's report.
+    identity = ascii((audit.trace, audit.profile, audit.session))
+    prefix = f"c{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    rows = dict(_line_rows(found, prefix)) | dict(_order_rows(audit, prefix))
+    ranked = sorted(rows.items(), key=lambda item: _rank(item[1]))
+    details = [audit.format, audit.model, audit.source, f"job {audit.job}" if audit.job else None, audit.trace]
+    details.append(None if has_rows(audit) else f"session {audit.session}")
+    return Grid(prefix, name_of(audit), list(filter(None, details)), found, dict(ranked))
+
+
+def _line_rows(found: Digest, prefix: str) -> Iterator[tuple[str, Row]]:
+    audit = found.audit
+    shown = {tally.compaction.index for tally in found.tallies}
+    standings = {"alarm": found.alarms, "check": found.doubts, "accepted": found.accepted}
+    standing = {loss.line.id: name for name, losses in standings.items() for loss in losses}
+    for line in audit.lines:
+        details = [line.kind, "pinned" if line.pinned else "", _ORIGINS[line.origin]]
+        text = line.text if line.meaning in (None, line.text) else f"{line.text} → {line.meaning}"
+        flags = {"lost", standing[line.id]} if line.id in standing else set()
+        row = Row(f"{prefix}-{line.id}", text, line.kind, list(filter(None, details)), flags, line.id)
+        breaches = _breaches_by_compaction(audit, line)
+        for verdict in line.verdicts:
+            if verdict.compaction in shown:
+                its_own = breaches[verdict.compaction]
+                remarks = {
+                    "broken": its_own,
+                    "accepted": verdict.accepted and is_lost(verdict),
+                    "restored": verdict.restored_at is not None,
+                    "at risk": verdict.at_risk and line.retired_at is None and verdict is line.verdicts[-1],
+                }
+                remark = next((name for name, applies in remarks.items() if applies), "")
+                evidence = evidence_of(audit, line, verdict, its_own)
+                row.add(verdict.compaction, ruling(verdict), verdict.alarm, remark, evidence)
+        if any(line is risky for risky in found.at_risk):
+            row.flags.add("at-risk")
+        if row.cells:
+            yield line.id, row
+
+
+def _breaches_by_compaction(audit: Audit, line: Line) -> dict[int, list[Breach]]:
+    """A breach is told in the cell of the last compaction before it, or else in the line's first."""
+    breaches: dict[int, list[Breach]] = defaultdict(list)
+    places = {report.index: report.at for report in audit.compactions}
+    for breach in line.breaches if line.verdicts else ():
+        before = bisect_right(line.verdicts, breach.at, key=lambda verdict: places[verdict.compaction])
+        breaches[line.verdicts[max(before - 1, 0)].compaction].append(breach)
+    return breaches
+
+
+def _order_rows(audit: Audit, prefix: str) -> Iterator[tuple[str, Row]]:
+    orders: dict[str, list[Invented]] = defaultdict(list)
+    for order in sorted(audit.invented, key=lambda order: order.compaction):
+        orders[text_key(order.text)].append(order)
+    for number, (key, same) in enumerate(orders.items(), start=1):
+        standing = "alarm" if any(order.alarm for order in same) else "accepted" if same[0].accepted else "check"
+        row = Row(f"{prefix}-order{number}", same[0].text, "", ["an order in the summary"], {"lost", standing})
+        for order in same:
+            remark = "accepted" if order.accepted else ""
+            row.add(order.compaction, "invented", order.alarm, remark, evidence_of_order(order))
+        yield key, row
+
+
+def _rank(row: Row) -> int:
+    order = ("alarm", "check", "broken", "accepted", "unknown", "at-risk", "kept")
+    return next((rank for rank, flag in enumerate(order) if flag in row.flags), len(order))
