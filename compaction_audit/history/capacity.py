@@ -16,15 +16,20 @@ _START_SECONDS = 1.0
 _START_SECONDS_WITH_MODELS = 12.0
 _WHEN_MEMORY_IS_UNKNOWN = 4 * 2**30
 _SAMPLE = 3
+
+# A container's limits, in version 2 and version 1 of control groups.
 _CGROUP = Path("/sys/fs/cgroup")
+_CPU_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
+_MEMORY_FILES = ("memory.max", "memory/memory.limit_in_bytes")
 
 
 def cores() -> int:
     """Those that this process may use: a container often gets fewer than it sees."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError, ZeroDivisionError):
-        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
-        count = min(count, math.ceil(quota / period))
+    for files in _CPU_FILES:
+        with suppress(OSError, ValueError, ZeroDivisionError):
+            quota, period = (int(word) for name in files for word in (_CGROUP / name).read_text().split())
+            count = min(count, math.ceil(quota / period)) if quota > 0 else count
     return count
 
 
@@ -35,9 +40,11 @@ def free_memory() -> int:
     with suppress(OSError):
         if found := re.search(r"MemAvailable:\s*(\d+) kB", Path("/proc/meminfo").read_text()):
             free = int(found[1]) * 1024
-    with suppress(OSError, ValueError):
-        held = re.search(r"^anon (\d+)", (_CGROUP / "memory.stat").read_text(), re.MULTILINE)
-        free = min(free, int((_CGROUP / "memory.max").read_text()) - (int(held[1]) if held else 0))
+    for name in _MEMORY_FILES:
+        with suppress(OSError, ValueError):
+            limit = _CGROUP / name
+            held = re.search(r"^(?:anon|total_rss) (\d+)", limit.with_name("memory.stat").read_text(), re.MULTILINE)
+            free = min(free, int(limit.read_text()) - (int(held[1]) if held else 0))
     return free
 
 

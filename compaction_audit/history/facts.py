@@ -6,8 +6,9 @@ import hashlib
 import json
 import os
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import islice
 from pathlib import PurePath
 
 from compaction_audit.errors import AuditError
@@ -41,6 +42,8 @@ class Facts:
     """Of all that the audit depends on. While it holds, a stored audit is still right."""
     marks: tuple[str, ...]
     """Two logs hold one conversation when the last mark of one is among those of the other. None before it begins."""
+    has_own_id: bool
+    """The agent named it. Then a file holds it once, also when it is rewound to before its opening message."""
     started: float | None
     ended: float | None
     messages: int
@@ -64,9 +67,12 @@ def describe(trace: Trace, recipe: str, placed: Iterable[int]) -> Facts:
     times += [one.time for one in trace.compactions if one.time is not None]
     windows = [window.messages for window in trace.windows()]
     content = [getattr(trace, field.name) for field in fields(trace) if field.name != "path"]
+    session = trace.session if _names_itself(trace) else None
+    has_own_id = session is not None and trace.format != "neutral"
     return Facts(
         digest=digest_of(recipe, sorted(placed), content),
-        marks=_marks(trace),
+        marks=tuple(islice(_marks(trace, session), 1 if has_own_id else None)),
+        has_own_id=has_own_id,
         started=min(times, default=None),
         ended=max(times, default=None),
         messages=len(trace.messages),
@@ -97,34 +103,29 @@ def _name(*parts: object) -> str:
     return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=12).hexdigest()
 
 
-def _marks(trace: Trace) -> tuple[str, ...]:
-    """An agent's own id and the opening message name a conversation, whatever is rewound or pruned later.
+def _marks(trace: Trace, session: str | None) -> Iterator[str]:
+    """The first, from the id and the opening message, is enough where the agent names its conversations.
 
-    A home-made log may have no id, or give every run the same one. It only grows, so it is marked along the way.
+    A home-made log may have no id, or give every run the same one. It only grows, so it is marked along the way: at
+    each compaction, and before the first at message 1, 2, 4 and so on.
     """
     opening = next((message for message in trace.messages if message.role != "system"), None)
     if opening is None and not trace.compactions:
-        return ()
-    session = trace.session if _names_itself(trace) else None
+        return
     began = round(opening.time, 3) if opening and opening.time is not None else None
-    marks = [_name(trace.format, session, opening and opening.text, began)]
-    if session is not None and trace.format != "neutral":
-        return tuple(marks)
+    yield (mark := _name(trace.format, session, opening and opening.text, began))
     since_mark: list[object] = []
-    number = 0
     for window in trace.windows():
-        for message in window.messages:
-            number += 1
+        for number, message in enumerate(window.messages, start=1):
             # A tool result gets its text only when a later compaction keeps it.
             text = message.digest if message.role == "tool" else message.text
             since_mark.append((message.role, text, [(one.name, one.arguments) for one in message.tool_calls]))
-            if number.bit_count() == 1:
-                marks.append(_name(marks[-1], since_mark))
+            if window.index == 0 and number.bit_count() == 1:
+                yield (mark := _name(mark, since_mark))
                 since_mark = []
-        if window.closed_by:
-            marks.append(_name(marks[-1], since_mark, window.closed_by.summary))
+        if closing := window.closed_by:
+            yield (mark := _name(mark, since_mark, closing.summary, closing.time))
             since_mark = []
-    return tuple(marks)
 
 
 def _names_itself(trace: Trace) -> bool:

@@ -27,7 +27,7 @@ def m001_audits(db: Database) -> None:
         pk="id",
         foreign_keys=[("signature_id", "signatures", "id"), ("settings_id", "settings", "id")],
     )
-    db.table("audits").create_index(["path"])
+    db.table("audits").create_index(["path", "session"])
     db.table("audits").create_index(["digest"])
     of_audit = ("audit_id", "audits", "id")
     db.table("compactions").create(
@@ -62,6 +62,15 @@ def m001_audits(db: Database) -> None:
     db.table("_logs").create(
         {"path": str, "signature_id": int, "stamp": str, "digests": str, "placed": str}, pk=("path", "signature_id")
     )
+    # Unlike a cascading key, a trigger also works for a user's own `delete`, with foreign keys left off.
+    db.execute("""
+        create trigger delete_audit after delete on audits begin
+            delete from verdicts where line_id in (select id from lines where audit_id = old.id);
+            delete from lines where audit_id = old.id;
+            delete from invented where audit_id = old.id;
+            delete from compactions where audit_id = old.id;
+            delete from _marks where audit_id = old.id;
+        end""")
 
 
 MIGRATIONS: list[Callable[[Database], None]] = [m001_audits]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot, sqrt
 
 FEWEST_CONVERSATIONS = 5
@@ -22,6 +22,8 @@ class Share:
     low: float | None = None
     """None with too few conversations."""
     high: float | None = None
+    design_effect: float | None = None
+    """How many lines tell as much as one independent line. None where the conversations show no spread."""
 
 
 @dataclass(frozen=True)
@@ -37,25 +39,35 @@ def share_of(conversations: Iterable[tuple[int, int]]) -> Share:
     survived, carried, count = sum(run[0] for run in runs), sum(run[1] for run in runs), len(runs)
     if count < FEWEST_CONVERSATIONS:
         return Share(survived, carried, count, survived / carried if carried else None)
-    from scipy.special import stdtrit
-
     value = survived / carried
-    variance = sum((good - value * total) ** 2 for good, total in runs) / carried**2 * count / (count - 1)
-    # With no spread to go by, each conversation counts as one observation.
-    size = min(value * (1 - value) / variance, carried) if 0 < value < 1 and variance > 1e-18 else count
-    square = float(stdtrit(count - 1, _UPPER_QUANTILE)) ** 2 / size
-    middle, half = value + square / 2, sqrt(square * value * (1 - value) + square**2 / 4)
-    low, high = (middle - half) / (1 + square), (middle + half) / (1 + square)
-    return Share(survived, carried, count, value, max(min(low, value), 0.0), min(max(high, value), 1.0))
+    spread = sum((good - value * total) ** 2 for good, total in runs) * count / (count - 1)
+    effect = max(spread / (carried * value * (1 - value)), 1.0) if 0 < value < 1 and spread > 1e-9 else None
+    share = Share(survived, carried, count, value, design_effect=effect)
+    low, high = _wilson(share)
+    return replace(share, low=low, high=high)
 
 
 def difference(first: Share, second: Share) -> Difference | None:
-    """The second less the first, with Newcombe's interval."""
-    if first.value is None or first.low is None or first.high is None:
+    """The second less the first, with Newcombe's interval.
+
+    A group that happened to lose little shows too little of how losses cluster, so each takes the larger design effect.
+    """
+    if first.value is None or second.value is None or first.low is None or second.low is None:
         return None
-    if second.value is None or second.low is None or second.high is None:
-        return None
+    first_low, first_high = _wilson(first, second.design_effect)
+    second_low, second_high = _wilson(second, first.design_effect)
     value = second.value - first.value
-    below = hypot(second.value - second.low, first.high - first.value)
-    above = hypot(second.high - second.value, first.value - first.low)
+    below = hypot(second.value - second_low, first_high - first.value)
+    above = hypot(second_high - second.value, first.value - first_low)
     return Difference(value, value - below, value + above)
+
+
+def _wilson(share: Share, other_effect: float | None = None) -> tuple[float, float]:
+    from scipy.special import stdtrit
+
+    value, a_conversation = share.survived / share.carried, share.carried / share.conversations
+    # With no spread to go by, each conversation counts as one observation.
+    effect = max(share.design_effect or a_conversation, min(other_effect or 1, a_conversation))
+    square = float(stdtrit(share.conversations - 1, _UPPER_QUANTILE)) ** 2 * effect / share.carried
+    middle, half = value + square / 2, sqrt(square * value * (1 - value) + square**2 / 4)
+    return max(min((middle - half) / (1 + square), value), 0.0), min(max((middle + half) / (1 + square), value), 1.0)

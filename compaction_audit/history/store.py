@@ -11,8 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from compaction_audit._version import __version__
 from compaction_audit.errors import AuditError
 from compaction_audit.files import STDIN
@@ -37,6 +35,7 @@ class Store:
         self._db = db
         self._job = job
         self._settings: dict[Path, Row | None] = {}
+        self._edited: set[int] = set()
         used = {"scorer": job.settings.scorer, "last_used": stamp(datetime.now(UTC))}
         # Pinned lines alone are another measure. Kept apart, they neither replace a full audit nor hide its alarms.
         key = {"signature": job.signature, "only_probes": job.settings.only_probes}
@@ -47,9 +46,9 @@ class Store:
         """An audit takes the place of the one before it, unless it comes from an older copy. Returns the row's id."""
         if not facts.marks:
             return None
-        related = self._related(facts)
+        related = self._related(audit, facts)
         own = next((row for row in related if row["signature_id"] == self._signature_id), None)
-        if own and own["digest"] == facts.digest and not self._job.settings.judge:
+        if own and own["digest"] == facts.digest and own["id"] not in self._edited and not self._job.settings.judge:
             if own["path"] != (path := real_path(audit.trace)):
                 self._db.table("audits").update(own["id"], {"path": path})
             return int(own["id"])
@@ -58,7 +57,7 @@ class Store:
         earlier = self._rows(f"select * from compactions where audit_id in {_EACH} order by stored", _ids(related))
         row = self._audit_row(audit, facts, related, own)
         if own:
-            self._delete(own["id"])
+            self._db.execute("delete from audits where id = ?", [own["id"]])
         audit_id = int(self._db.table("audits").insert(row).last_rowid or 0)
         self._write_compactions(audit_id, audit, facts, earlier)
         self._write_lines(audit_id, audit)
@@ -73,8 +72,8 @@ class Store:
         for row in self._rows(query, self._signature_id, real_path(path), json.dumps(digests)):
             try:
                 found[row["digest"]] = row["id"], self._load(row, path)
-            except (ValidationError, ValueError, TypeError):
-                continue  # Someone edited its rows. It is judged again.
+            except (ValueError, TypeError):
+                self._edited.add(row["id"])  # It is judged again, and stored anew.
         return found
 
     def file_entry(self, path: str) -> Row | None:
@@ -89,14 +88,17 @@ class Store:
         row |= {"digests": json.dumps(digests), "placed": json.dumps(sorted(placed))}
         self._db.table("_logs").insert(row, replace=True)
 
-    def _related(self, facts: Facts) -> list[Row]:
+    def _related(self, audit: Audit, facts: Facts) -> list[Row]:
         """This conversation's audits under any signature, the closest first: it is one of them, grown or not yet."""
         query = f"""
             select * from audits where id in (
                 select audit_id from _marks where mark in {_EACH} and is_last = 1
-                union select audit_id from _marks where mark = ?)
+                union select audit_id from _marks where mark = ?
+                union select id from audits where path = ? and session = ? and profile is ?)
             order by digest = ? desc, messages desc, id"""
-        return self._rows(query, json.dumps(facts.marks), facts.marks[-1], facts.digest)
+        path = real_path(audit.trace) if facts.has_own_id else None
+        place = (path, storable(audit.session, mask=False), storable(audit.profile))
+        return self._rows(query, json.dumps(facts.marks), facts.marks[-1], *place, facts.digest)
 
     def _audit_row(self, audit: Audit, facts: Facts, related: Sequence[Row], own: Row | None) -> Row:
         earlier = next((row for row in related if row["compactions"] >= len(audit.compactions)), {})
@@ -156,12 +158,6 @@ class Store:
         self._db.table("verdicts").insert_all(verdicts)
         self._db.table("invented").insert_all(to_row(order) | {"audit_id": audit_id} for order in audit.invented)
 
-    def _delete(self, audit_id: int) -> None:
-        self._db.execute("delete from verdicts where line_id in (select id from lines where audit_id = ?)", [audit_id])
-        for table in ("lines", "invented", "compactions", "_marks"):
-            self._db.execute(f"delete from {table} where audit_id = ?", [audit_id])
-        self._db.execute("delete from audits where id = ?", [audit_id])
-
     def _load(self, row: Row, path: str) -> Audit:
         def children(table: str, order: str) -> list[Row]:
             return self._rows(f"select * from {table} where audit_id = ? order by {order}", row["id"])
@@ -172,14 +168,19 @@ class Store:
         query = f"select * from verdicts where line_id in {_EACH} order by line_id, compaction"
         for verdict in self._rows(query, json.dumps(list(lines))):
             lines[verdict["line_id"]]["verdicts"].append(from_row(Verdict, verdict))
+        compactions = children("compactions", "compaction")
         parts = {
             "trace": path,
             "signature": self._job.signature,
-            "compactions": [from_row(CompactionReport, one) for one in children("compactions", "compaction")],
+            "compactions": [from_row(CompactionReport, one) for one in compactions],
             "lines": list(lines.values()),
             "invented": [from_row(Invented, one) for one in children("invented", "id")],
         }
-        return Audit.model_validate(from_row(Audit, row) | parts)
+        audit = Audit.model_validate(from_row(Audit, row) | parts)
+        counts = tallies(audit)
+        if len(counts) != row["compactions"] or any(one | counts[one["compaction"]] != one for one in compactions):
+            raise ValueError("the rows do not add up")
+        return audit
 
     def _settings_id(self, audit: Audit) -> int | None:
         if (file := settings_file(audit)) is None:
