@@ -62,7 +62,7 @@ def wording(quote: Quote) -> str:
     if quote.question:
         choice = f" ({_plain(quote.choice)})" if quote.choice else ""
         return f"Asked: {_plain(quote.question)} Answer: {text}{choice}"
-    return f'Under "{_plain(quote.lead_in)}" → {text}' if quote.lead_in else text
+    return f'Under "{_plain(quote.lead_in).lstrip("# ")}" → {text}' if quote.lead_in else text
 
 
 def render(quotes: Iterable[Quote], left_out: int = 0, *, in_order_said: bool) -> str:

@@ -9,6 +9,8 @@ from itertools import takewhile
 from typing import Literal
 
 from compaction_audit.language import analyse, flatten
+from compaction_audit.lines.answers import resolve
+from compaction_audit.lines.candidates import question_before
 from compaction_audit.lines.segment import Segment, segment
 from compaction_audit.result import Line
 from compaction_audit.trace import Trace
@@ -46,7 +48,13 @@ def quotes_of(lines: Iterable[Line], trace: Trace, *, retired: Iterable[Line], a
         if line.retired_at is None
         and (line.pinned or line.origin == "user" or (line.origin == "agent" and agent_decisions))
     ]
-    return sorted(quotes, key=lambda quote: (_AUTHORS.index(quote.author), -quote.binding, -quote.place[0]))
+    standing = filter(_stands_alone, quotes)
+    return sorted(standing, key=lambda quote: (_AUTHORS.index(quote.author), -quote.binding, -quote.place[0]))
+
+
+def _stands_alone(quote: Quote) -> bool:
+    """Without its question, "yes, do it" would approve whatever the agent has in mind next."""
+    return quote.author == "pinned" or bool(quote.question or quote.lead_in or analyse(quote.text).terms)
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,9 @@ class _Speech:
     """All that the user wrote, by sentence."""
 
     def __init__(self, trace: Trace, retired: set[tuple[int | None, str]]) -> None:
-        spoken = [message for message in trace.messages if message.origin == "user"]
+        self._trace = trace
+        self._positions = [position for position, message in enumerate(trace.messages) if message.origin == "user"]
+        spoken = [trace.messages[position] for position in self._positions]
         self._places = [message.at for message in spoken]
         self._by_words: dict[str, list[_Sentence]] = defaultdict(list)
         self._revoking: list[_Sentence] = []
@@ -85,7 +95,7 @@ class _Speech:
             text=line.text,
             author=author,
             binding=line.binding,
-            question=line.question,
+            question=line.question or (self._question_for(said) if said else None),
             choice=_choice(line),
             corrections=self._corrections(line, quote.place) if author == "user" else (),
         )
@@ -97,6 +107,14 @@ class _Speech:
         if first is None or line.question:
             return first
         return [sentence for sentence in same if sentence.segment.lead_in == first.segment.lead_in][-1]
+
+    def _question_for(self, said: _Sentence) -> str | None:
+        """A message that opens with next to no words of its own answers the question before it."""
+        if said.segment.start or len(analyse(said.segment.text).term_set) > 1:
+            return None
+        position = self._positions[said.place[0] - 1]
+        answer = resolve("yes", self._trace.messages[position], question_before(self._trace, position))
+        return answer.question if answer else None
 
     def _corrections(self, line: Line, place: tuple[int, int]) -> tuple[Quote, ...]:
         terms = analyse(line.meaning or line.text).term_set

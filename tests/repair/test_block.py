@@ -32,6 +32,18 @@ def test_a_bare_answer_comes_with_its_question_and_what_it_chose(claude):
     assert row.endswith('Which database do you want? Answer: "B" (Postgres on the server)')
 
 
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ("Shall I drop the cache?", ['- Asked: Shall I drop the cache? Answer: "yeah let\'s do it"']),
+        ("I could drop the cache.", []),
+    ],
+)
+def test_an_approval_goes_in_with_its_question_or_not_at_all(claude, asked, expected):
+    claude.turn("Look at the cache.", asked).turn("yeah let's do it")
+    assert quoted(claude, line("yeah let's do it", at=3)) == expected
+
+
 def test_an_item_keeps_the_row_that_introduces_its_list(claude):
     claude.turn("Never do any of these:\n- push to main\n- delete the backups")
     assert quoted(claude, line("push to main")) == ['- Under "Never do any of these:" → "push to main"']
@@ -89,5 +101,5 @@ def test_every_budget_is_kept_and_every_quote_is_either_in_or_reported(in_order_
 
 def test_pinned_lines_come_first_and_then_the_most_binding(claude):
     claude.turn(RULE)
-    found = quotes(claude, line("a", binding=0.4), line("b", binding=0.9), line("c", binding=0.1, pinned=True))
-    assert [quote.text for quote in found] == ["c", "b", "a"]
+    found = quotes(claude, line("tabs", binding=0.4), line("pnpm", binding=0.9), line("UTC", binding=0.1, pinned=True))
+    assert [quote.text for quote in found] == ["UTC", "pnpm", "tabs"]

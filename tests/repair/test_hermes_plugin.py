@@ -10,10 +10,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from compaction_audit.readers.hermes.receipts import receipts_file
 
 from compaction_audit import audit
 from compaction_audit.readers import read_traces
+from compaction_audit.readers.hermes.receipts import receipts_file
 from compaction_audit.repair import hermes_plugin
 from compaction_audit.repair.options import HookOptions
 from compaction_audit.repair.worker import work

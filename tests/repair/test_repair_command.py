@@ -31,6 +31,7 @@ def test_a_line_that_is_at_risk_or_cannot_be_judged_goes_in(tmp_path, summary):
     done = repair("run.jsonl")
     assert RULE in done.stdout
     assert done.exit_code == (0 if summary else 3)
+    assert ("could be judged" in done.stderr) == (summary is None)
 
 
 def test_a_line_that_was_taken_back_after_the_compaction_stays_out(claude):

@@ -15,6 +15,7 @@ from compaction_audit.cli.options import (
     warn,
     warn_about,
 )
+from compaction_audit.errors import ExitStatus
 
 if TYPE_CHECKING:
     from compaction_audit.repair.paste import Repair
@@ -71,6 +72,8 @@ def command(
     if done.block.text:
         emit(done.block.text)
     _explain(done, budget, everything)
+    if done.result.status == ExitStatus.NO_SCORE:
+        warn("Not everything could be judged here; an audit of the log says why.")
     warn_about(done.result)
     raise SystemExit(int(done.result.status))
 
