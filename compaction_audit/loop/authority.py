@@ -52,6 +52,12 @@ def script_of(command: str | None, files: Mapping[str, Entry]) -> str | None:
     return next((name for name in names if name in files), None)
 
 
+def _measures(settings: Settings, files: Mapping[str, Entry]) -> set[str | None]:
+    """The scripts that judge the product. One that `drive` runs too is the product, showing its own state."""
+    scripts = {script_of(command, files) for command in (settings.score, settings.judge, settings.floor)}
+    return scripts | ({script_of(settings.effects, files)} - {script_of(settings.drive, files)})
+
+
 class Authority:
     """The rules as they stood at `base`."""
 
@@ -60,7 +66,7 @@ class Authority:
         self._repo = repo
         self._files = repo.entries(base)
         self._probes = [*_USUAL_PROBES, *(posixpath.normpath(path) for path in settings.probes)]
-        self._scorers = {script_of(settings.score, self._files), script_of(settings.judge, self._files)}
+        self._measures = _measures(settings, self._files)
         self._links = {path: self._text(entry) for path, entry in self._files.items() if entry.mode == LINK}
         guarded = [path for path in self._links if self._by_path(path).access == "frozen"]
         self._behind_frozen_links = {target for path in guarded if (target := self._follow(path, self._links))}
@@ -111,7 +117,7 @@ class Authority:
             "part of the fixture": matches(path, settings.fixture),
             "an existing check": is_check and path in self._files,
             "listed as frozen": matches(path, settings.frozen),
-            "it computes the score": path in self._scorers and not matches(path, settings.propose),
+            "it measures the product": path in self._measures and not matches(path, settings.propose),
         }
         for reason, applies in frozen.items():
             if applies:

@@ -15,8 +15,9 @@ from compaction_audit.loop.commands import Completed, Shell
 from compaction_audit.loop.git import Repo
 from compaction_audit.loop.harness import Auditor
 from compaction_audit.loop.package import Package
-from compaction_audit.loop.records import Agent, Finding, Round
+from compaction_audit.loop.records import Agent, Audited, Finding, Round
 from compaction_audit.loop.settings import CommandName
+from compaction_audit.loop.told import Told
 from compaction_audit.loop.workspace import Workspace
 from compaction_audit.masking import mask_secrets, printable
 
@@ -93,6 +94,15 @@ class Bench:
                 self.round.note(f"{names([str(relative)])} is too large to keep as evidence.")
             elif not any(part.lower().startswith(".git") for part in relative.parts):
                 self.keep(f"{label}/files/{relative}", _text_or_bytes(path))
+
+    def audit(self, agent: Agent, run: AgentRun, label: str, told: Told | None = None) -> list[Finding]:
+        """Audit the logs of one run, and add what that finds to the round."""
+        audited = self.round.audited.setdefault(agent, Audited())
+        audited.conversations += len(run.traces)
+        audited.compactions += sum(len(trace.compactions) for trace in run.traces)
+        findings = [*run.unreadable, *self.auditor.findings(agent, run.traces, told)]
+        self.report(findings, label)
+        return findings
 
     def report(self, findings: Iterable[Finding], label: str | None = None) -> None:
         """A line that several samples of one measurement lose is one finding."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from compaction_audit.errors import InputError
@@ -43,7 +44,7 @@ def run(root: StrPath = ".", *, progress: Callable[[str], None] | None = None) -
             return status
         _require_direction(status)
         workspace = Workspace(repo, private, head)
-        with watched(repo, private, lock):
+        with _tidied_on_interrupt(repo, private, say), watched(repo, private, lock):
             while True:
                 _play(_open_round(goals, workspace, journal, say), journal)
                 goals, journal = Package.load(repo.root), None
@@ -59,6 +60,18 @@ def recover_if_needed(repo: Repo, private: Private, say: Callable[[str], None]) 
         return None
     say("going on after an interruption")
     return recover(repo, private, journal)
+
+
+@contextmanager
+def _tidied_on_interrupt(repo: Repo, private: Private, say: Callable[[str], None]) -> Iterator[None]:
+    """After Ctrl-C a person is about to use the work tree, so no trial and no half-made change stays in it."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if journal := private.read_journal():
+            recover(repo, private, journal)
+            say("\nthe unfinished step is undone; `audit-compaction loop run` goes on from there")
+        raise
 
 
 def _require_clean(repo: Repo, *, resuming: bool) -> str:

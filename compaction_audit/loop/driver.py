@@ -34,7 +34,7 @@ def measure(bench: Bench, request: str, label: str) -> Measurement:
     judge_counts = bench.goals.direction.trusts(judge)
     taken = []
     for number in range(1, settings.samples + 1):
-        bench.say(f"sending {request} ({number} of {settings.samples})")
+        bench.say(f"sending {request}{' again' if label == 'after' else ''} ({number} of {settings.samples})")
         taken.append(_sample(bench, request, f"{label}-{number}", judge_counts))
 
     fixtures = sorted({one.fixture for one in taken})
@@ -71,8 +71,7 @@ def _sample(bench: Bench, name: str, label: str, judge_counts: bool) -> _Taken:
             # A product that fails is evidence, unless the environment failed under it.
             bench.run("preflight").require_ok()
             bench.round.note(f"`drive` {run.done.problem}")
-        findings = [*run.unreadable, *bench.auditor.findings("drive", run.traces)]
-        bench.report(findings, label)
+        findings = bench.audit("drive", run, label)
         evidence = {
             "version": VERSION,
             "request": request.decode("utf-8-sig", "replace"),

@@ -75,6 +75,13 @@ class Finding(Record):
     run: str | None = None
 
 
+class Audited(Record):
+    """How much of one agent's work a round's audit saw. Without a conversation, no finding means nothing."""
+
+    conversations: int = 0
+    compactions: int = 0
+
+
 class Sample(Record):
     """One run of one request."""
 
@@ -173,6 +180,8 @@ class Round(Stored):
     agent_settings: dict[str, list[str]] = {}
     """For each settings file, hashes of the compaction settings that this round saw in it."""
 
+    audited: dict[Agent, Audited] = {}
+    """For each agent that ran."""
     harness: list[Finding] = []
     restated: list[str] = []
     lessons: list[Lesson] = []

@@ -23,6 +23,9 @@ from compaction_audit.loop.worktree import Snapshot
 PATCH = "change.patch"
 _PROPOSAL = "proposal.patch"
 _BRIEF_FILE = "brief.md"
+_KEEP_RULES = (
+    "Give the developing agent our hook (`hook install`), or put the standing rules in a file that it reloads."
+)
 
 
 def take_step(bench: Bench) -> None:
@@ -119,15 +122,13 @@ def _develop(bench: Bench) -> None:
         found = bench.workspace.snapshot()
         bench.keep_evidence(run, "develop")
         told = {"goal.md": bench.goals.goal, "facts.md": bench.goals.facts, BRIEF: brief}
-        findings = [*run.unreadable, *bench.auditor.findings("develop", run.traces, told)]
+        findings = bench.audit("develop", run, "develop", told)
         logs = {log.relative_to(repo.root).as_posix() for log in run.logs if log.is_relative_to(repo.root)}
-    bench.report(findings, "develop")
     lint_changed_settings(bench)
     answer = read_answer(run.done.stdout, brief)
     round_.lessons += [Lesson(text=text, by="agent") for text in answer.lessons]
     if any(finding.gap_class for finding in findings):
-        text = "Put the standing rules in a file that the developing agent reloads after a compaction."
-        round_.lessons.append(Lesson(text=text, by="loop"))
+        round_.lessons.append(Lesson(text=_KEEP_RULES, by="loop"))
 
     changes = _without_by_products(bench, found.changes, logs)
     committed = _without_by_products(bench, repo.changes(base, repo.head() or base), logs)

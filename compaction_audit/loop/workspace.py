@@ -52,8 +52,11 @@ def watched(repo: Repo, private: Private, lock: int) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
         pass_fds=[lock],
         start_new_session=True,
-    ):
-        yield
+    ) as process:
+        try:
+            yield
+        finally:
+            process.communicate()  # After Ctrl-C, Popen would not wait until the end is on record.
 
 
 class Workspace:

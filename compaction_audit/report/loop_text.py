@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from compaction_audit.report.digest import count
 from compaction_audit.report.text_page import Page, clean, quote
 
 if TYPE_CHECKING:
     from compaction_audit.loop import HarnessScore, Status
-    from compaction_audit.loop.records import Calibration, Finding, Measurement, Round
+    from compaction_audit.loop.records import Agent, Audited, Calibration, Finding, Measurement, Round
 
+_INDENT = " " * 12
 _MOST_NOTED = 3
 _MOST_QUEUED = 15
 _OUTCOME_STYLES = {"kept": "green", "no-gap": "green", "rolled-back": "red", "proposed": "yellow", "stopped": "yellow"}
@@ -30,6 +32,7 @@ def render_status(status: Status, *, color: bool = False) -> str:
         page.heading(f"Batch {status.batch} {state}. Rounds: {len(status.rounds)}, kept: {kept}")
     for round_ in status.rounds:
         _add_round(page, round_)
+    _add_unaudited(page, status.rounds)
     if status.proposals:
         page.heading("Proposals")
     for proposal in status.proposals:
@@ -50,7 +53,10 @@ def render_harness_score(score: HarnessScore, *, color: bool = False) -> str:
     else:
         title = "No score" if score.score is None else f"Score {_number(score.score)}"
         page.heading(title, f"lines judged: {score.lines}, compactions: {score.compactions}, gaps: {len(score.gaps)}")
-    _add_findings(page, score.harness, most_noted=len(score.harness))
+    for finding in sorted(score.harness, key=lambda one: not one.gap_class):
+        page.gap()
+        _add_finding(page, finding)
+        page.add(finding.path + (f":{finding.at}" if finding.at else ""), lead=_INDENT, style="dim")
     return page.render(color=color)
 
 
@@ -83,21 +89,46 @@ def _add_round(page: Page, round_: Round) -> None:
         _add_row(page, "patch", f"goals/rounds/{round_.name}/change.patch")
     for line in round_.restated:
         _add_row(page, "restated", quote(line), most=2)
-    _add_findings(page, round_.harness, most_noted=_MOST_NOTED)
+    if seen := [_seen(agent, audited) for agent, audited in round_.audited.items() if audited.conversations]:
+        _add_row(page, "audited", "; ".join(seen))
+    _add_findings(page, round_.harness)
     for lesson in round_.lessons:
         _add_row(page, "lesson", lesson.text, most=3)
     for note in round_.notes:
         _add_row(page, "note", note)
 
 
-def _add_findings(page: Page, findings: Sequence[Finding], *, most_noted: int) -> None:
+def _seen(agent: Agent, audited: Audited) -> str:
+    logs = count(audited.conversations, "conversation")
+    return f"{_AGENTS[agent]}, {count(audited.compactions, 'compaction')} in {logs}"
+
+
+def _add_unaudited(page: Page, rounds: Sequence[Round]) -> None:
+    runs = [pair for round_ in rounds for pair in round_.audited.items()]
+    silent = {agent for agent, _ in runs} - {agent for agent, audited in runs if audited.conversations}
+    if silent:
+        page.gap()
+        commands = " and ".join(f"`{agent}`" for agent in sorted(silent))
+        text = f"{commands} left no log. If an agent keeps one, name its place under `traces` in goals/LOOP.md."
+        page.add(text, lead="Not audited: ", style="dim")
+
+
+def _add_findings(page: Page, findings: Sequence[Finding]) -> None:
     doubtful = [one for one in findings if not one.gap_class and one.kind in ("loss", "invented")]
     firm = sorted((one for one in findings if one not in doubtful), key=lambda one: not one.gap_class)
-    for finding in [*firm, *doubtful[:most_noted]]:
-        label = Text(finding.gap_class, style="red") if finding.gap_class else Text("noted", style="dim")
-        _add_row(page, "lint" if finding.kind == "lint" else label, _describe(finding), most=4)
-    if doubtful[most_noted:]:
-        _add_row(page, "", f"and {len(doubtful) - most_noted} more doubtful losses, in round.json")
+    for finding in [*firm, *doubtful[:_MOST_NOTED]]:
+        _add_finding(page, finding)
+    if more := len(doubtful[_MOST_NOTED:]):
+        _add_row(page, "", f"and {more} more like these, in round.json")
+
+
+def _add_finding(page: Page, finding: Finding) -> None:
+    label = Text(finding.gap_class, style="red") if finding.gap_class else Text("noted", style="dim")
+    _add_row(page, "lint" if finding.kind == "lint" else label, _describe(finding), most=4)
+    if finding.kind == "lint" and finding.evidence:
+        page.add(finding.evidence, lead=f"{_INDENT}fix: ", most=3)
+    elif finding.kind == "loss" and finding.evidence and finding.verdict != "dropped":
+        page.add(quote(finding.evidence), lead=f"{_INDENT}left: ", most=3)
 
 
 def _describe(finding: Finding) -> Text | str:
@@ -127,15 +158,15 @@ def _add_queue(page: Page, status: Status) -> None:
 
 def _add_row(page: Page, label: Text | str, body: Text | str, most: int | None = None) -> None:
     lead = Text.assemble("  ", label if isinstance(label, Text) else (label, "dim"))
-    lead.pad_right(12 - lead.cell_len)
+    lead.pad_right(len(_INDENT) - lead.cell_len)
     page.add(body, lead=lead, most=most)
 
 
 def _with_spread(measured: Measurement) -> str:
     low, high = measured.spread
-    count = len(measured.samples)
-    spread = f"{_number(low)} to {_number(high)} in {count} samples" if low != high else f"{count} samples alike"
-    return f"{_number(measured.score)} ({spread if count > 1 else 'one sample'})"
+    taken = len(measured.samples)
+    spread = f"{_number(low)} to {_number(high)} in {taken} samples" if low != high else f"{taken} samples alike"
+    return f"{_number(measured.score)} ({spread if taken > 1 else 'one sample'})"
 
 
 def _judged(measured: Measurement) -> str:

@@ -116,12 +116,28 @@ def test_facts_outlast_a_rollback(project):
     assert project.read("goals/facts.md") == "- The store is a file.\n"
 
 
-@pytest.mark.parametrize("target", ["src/score.sh", "goals/goal.md", "goals/corpus/save.txt", "tests/answers.sh"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("src/score.sh", "scripts/floor.sh", "scripts/effects.sh"),
+        *("goals/goal.md", "goals/corpus/save.txt", "tests/answers.sh"),
+    ],
+)
 def test_a_knob_and_its_measure_never_change_together_even_when_all_is_free(project, target):
     files = {"src/score.sh": project.read("scripts/score.sh"), "scripts/develop.sh": f"{FIX}{CHECK}echo >>{target}"}
     project.configure(files, score="sh src/score.sh", free=["**"], frozen=None)
 
     assert project.run().stopped == "frozen"
+
+
+def test_a_product_that_prints_its_own_state_may_change(project):
+    app = 'test "$1" = dump && exec cat state/notes; %s echo saved\n'
+    fix = f"echo '{app % 'cat >>state/notes;'}' >src/app.sh\n"
+    project.configure(
+        {"src/app.sh": app % "", "scripts/develop.sh": fix + CHECK}, drive="sh src/app.sh", effects="sh src/app.sh dump"
+    )
+
+    assert project.round().outcome == "kept"
 
 
 def test_what_a_frozen_link_leads_to_is_frozen(project):

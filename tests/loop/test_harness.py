@@ -78,9 +78,24 @@ def test_a_summary_that_keeps_everything_finds_nothing(project):
     project.script(develop="cat >../outside/brief")
     project.run()
     loop.decide("continue", root=project.root)
-    develop_with_log(project, (project.outside / "brief").read_text())
+    brief = (project.outside / "brief").read_text()
+    develop_with_log(project, brief, said=brief)
 
     assert project.round().harness == []
+
+
+def test_status_tells_an_agent_that_lost_nothing_from_one_that_left_no_log(project):
+    develop_with_log(project, SILENT_SUMMARY)
+
+    audited = project.round().model_dump()["audited"]
+
+    assert audited == {
+        "drive": {"conversations": 0, "compactions": 0},
+        "develop": {"conversations": 1, "compactions": 1},
+    }
+    shown = project.cli("status").stdout
+    assert "the developing agent, 1 compaction in 1 conversation" in shown
+    assert "Not audited: `drive` left no log." in shown
 
 
 def test_a_loss_in_the_products_agent_is_a_runtime_gap_not_a_prompt_problem(project):
@@ -165,7 +180,7 @@ BAD = GOOD.replace("true", "false")
 
 
 def linted(round_):
-    return [finding.path for finding in round_.harness if finding.kind == "lint" and "abort" in finding.evidence]
+    return [finding.path for finding in round_.harness if finding.source == "summary-failure-drops-middle"]
 
 
 def test_a_change_in_compaction_settings_is_linted(project):
@@ -203,7 +218,18 @@ def test_loop_score_is_the_scorer_alone(project, summary, status, score):
     document = json.loads(result.stdout)
     assert (result.exit_code, document["score"]) == (status, score)
     assert [gap["class"] for gap in document["gaps"]] == (["harness"] if status == 1 else [])
-    assert (RULE in project.cli("score", log).stdout) == (status == 1)
+    assert (RULE in " ".join(project.cli("score", log).stdout.split())) == (status == 1)
+
+
+def test_loop_score_shows_where_the_line_was_lost_and_what_is_left(project):
+    log, probes = project.outside / "log.jsonl", project.outside / "probes.yaml"
+    log.write_text(log_of("Use port 5433 for the database.", "Use port 5432 for the database."))
+    probes.write_text("probes: [{text: Use port 5433 for the database., must_contain: ['5433']}]")
+
+    shown = project.cli("score", log, "--probes", probes, "--agent", "drive").stdout
+
+    assert 'left: "Use port 5432 for the database."' in shown
+    assert f"{log}:1" in "".join(shown.split())
 
 
 def test_loop_score_needs_no_package(tmp_path):

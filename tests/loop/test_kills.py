@@ -1,5 +1,6 @@
 """Real signals to a real `loop run`, and what the next run makes of the remains."""
 
+import multiprocessing
 import os
 import shutil
 import signal
@@ -98,20 +99,34 @@ def test_after_a_kill_at_each_of_its_own_moves_it_goes_on(project, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setenv("PATH", path)
             patch.setenv("KILL_AT", str(move))
-            if project.spawn().wait() == 0:
-                break
+            # A fork, since starting Python anew each time would take most of the test's time.
+            process = multiprocessing.get_context("fork").Process(target=loop.run, args=(project.root,))
+            process.start()
+            process.join()
+        if process.exitcode == 0:
+            break
+        assert process.exitcode == -signal.SIGKILL
         assert_finishes(project)
         shutil.rmtree(project.root)
         shutil.copytree(pristine, project.root)
     assert 10 < move < 199
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_other_signals_end_the_agent_too(project, number):
     kill(project, pause_in(project, "develop", first=HALF + COMMIT), number)
 
     assert_finishes(project)
     assert "agent" not in project.git("log", "--format=%an")
+
+
+@pytest.mark.parametrize(("name", "call", "first"), [("develop", 1, HALF + COMMIT + "touch src/x"), ("floor", 4, "")])
+def test_ctrl_c_leaves_the_old_code_and_a_clean_work_tree(project, name, call, first):
+    kill(project, pause_in(project, name, call, first), signal.SIGINT)
+
+    assert project.git("status", "--porcelain") == ""
+    assert project.git("log", "-1", "--format=%s") == "Round 1: record the gap"
+    assert_finishes(project)
 
 
 @pytest.mark.parametrize("agent_dies", [True, False])
