@@ -2,7 +2,7 @@
 
     python -m training.fit_adapter
 
-A low-rank adapter on the upper layers, trained on the scenarios alone. About half an hour on two cores.
+A low-rank adapter on the upper layers, trained on the scenarios alone. About 45 minutes on one core.
 """
 
 from __future__ import annotations

@@ -23,8 +23,8 @@ from training.sentence_files import Sentence
 
 # There are far more written scenarios than real logs, and the real ones should not drown.
 GROUP_WEIGHTS = {"real": 1.0, "cases": 1.0, "hermes": 0.15, "scenarios": 0.4}
-SENTENCE_WEIGHT = 0.6
-MEANING_STRENGTH = 2.0
+SENTENCE_WEIGHT = 0.3
+MEANING_STRENGTH = 0.1
 
 
 @dataclass
@@ -39,8 +39,8 @@ class Example:
         """None where the example says nothing about it."""
         if name == "line":
             return bool(self.labels)
-        if name in ("remark", "errand") and not self.labels:
-            return None if self.log.group == "real" else (name == "errand") == self.words.opens_with("errand", 3)
+        if name in ("remark", "errand"):
+            return False if self.labels else None
         if name == "core":
             return any(label.is_core for label in self.labels)
         return self.labels[0].kind == name if self.labels else None
@@ -60,7 +60,7 @@ def examples_of(logs: Sequence[Labelled], models: Models | None) -> list[Example
         if candidate.turn.window < len(log.trace.compactions)
     ]
     if models:
-        for example, vector in zip(examples, models.embed([e.candidate.text for e in examples]), strict=True):
+        for example, vector in zip(examples, models.manner([e.candidate.text for e in examples]), strict=True):
             example.embedding = vector
     return examples
 

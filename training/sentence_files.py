@@ -34,6 +34,6 @@ def load_sentences(models: Models | None) -> list[Sentence]:
             else:
                 sentences.append(Sentence(Words(row), current))
     if models:
-        for sentence, vector in zip(sentences, models.embed([s.words.text for s in sentences]), strict=True):
+        for sentence, vector in zip(sentences, models.manner([s.words.text for s in sentences]), strict=True):
             sentence.embedding = vector
     return sentences

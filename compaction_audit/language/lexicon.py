@@ -4,17 +4,45 @@ from __future__ import annotations
 
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 Phrase = tuple[str, ...]
+Occurrences = dict[str, list[tuple[int, str]]]
+"""For each name: the token index and the words of each occurrence, in order and the longest first."""
 
 FILES = sorted(Path(__file__).parent.glob("*.toml"))
 
 
 def _entries(text: str) -> list[str]:
     return [" ".join(entry.split()) for entry in text.split(",")]
+
+
+class _PhraseTree:
+    """Finds all the phrases of some named lists in one pass."""
+
+    def __init__(self, lists: dict[str, frozenset[Phrase]]) -> None:
+        # Every beginning of a phrase is a key, so that a search stops at the first word that leads nowhere.
+        self._names: dict[str, list[str]] = {}
+        for name, phrases in lists.items():
+            for phrase in phrases:
+                for length in range(1, len(phrase) + 1):
+                    names = self._names.setdefault(" ".join(phrase[:length]), [])
+                names.append(name)
+
+    def find(self, tokens: Phrase) -> Occurrences:
+        found: Occurrences = {}
+        known, size = self._names, len(tokens)
+        for index in [index for index in reversed(range(size)) if tokens[index] in known]:
+            words, end = tokens[index], index + 1
+            while words in known:
+                for name in known[words]:
+                    found.setdefault(name, []).insert(0, (index, words))
+                if end == size:
+                    break
+                words, end = f"{words} {tokens[end]}", end + 1
+        return found
 
 
 class Lexicon:
@@ -34,10 +62,7 @@ class Lexicon:
             for unit, names in table["calendar"].items()
             for number, word in enumerate(_entries(names))
         }
-        self._by_first_word: dict[str, list[tuple[Phrase, str]]] = defaultdict(list)
-        for cue, phrases in self.cues.items():
-            for phrase in phrases:
-                self._by_first_word[phrase[0]].append((phrase, cue))
+        self._cue_tree, self._heading_tree = _PhraseTree(self.cues), _PhraseTree(self.headings)
 
     @staticmethod
     def _phrases(tables: Sequence[dict[str, Any]], key: str) -> dict[str, frozenset[Phrase]]:
@@ -46,18 +71,12 @@ class Lexicon:
             for name in tables[0][key]
         }
 
-    def find_cues(self, tokens: Phrase) -> Iterator[tuple[str, int, Phrase]]:
-        """Each cue in `tokens`, with the index and the words at which it stands."""
-        for index, token in enumerate(tokens):
-            for phrase, cue in self._by_first_word.get(token, ()):
-                if tokens[index : index + len(phrase)] == phrase:
-                    yield cue, index, phrase
+    def find_cues(self, tokens: Phrase) -> Occurrences:
+        return self._cue_tree.find(tokens)
 
     def heading_kind(self, tokens: Phrase) -> str | None:
-        for kind, phrases in self.headings.items():
-            if any(tokens[at : at + len(phrase)] == phrase for phrase in phrases for at in range(len(tokens))):
-                return kind
-        return None
+        found = self._heading_tree.find(tokens)
+        return next(filter(found.__contains__, self.headings), None)
 
     def vocabulary(self) -> frozenset[str]:
         return self.stop | {word for phrases in self.cues.values() for phrase in phrases for word in phrase}
@@ -82,9 +101,6 @@ _MARKERS = _markers()
 
 
 def lexicon_for(tokens: Sequence[str]) -> Lexicon:
-    votes = dict.fromkeys(LANGUAGES, 0)
-    for token in tokens:
-        if token in _MARKERS:
-            votes[_MARKERS[token]] += 1
-    first, second = sorted(votes, key=votes.__getitem__, reverse=True)[:2]
-    return LANGUAGES[first] if votes[first] > votes[second] else ANY_LANGUAGE
+    votes = list(filter(None, map(_MARKERS.get, tokens)))
+    first, second, *_ = sorted(LANGUAGES, key=votes.count, reverse=True)
+    return LANGUAGES[first] if votes.count(first) > votes.count(second) else ANY_LANGUAGE

@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-from compaction_audit.language.lexicon import Lexicon
+from compaction_audit.language.lexicon import ANY_LANGUAGE, Lexicon
 
+_DIGIT = re.compile(r"\d")
 _CLOCK = re.compile(r"(?<![\d:.])(\d{1,2})(?::(\d\d)\s?([ap]m)?|\s?([ap]m)|[.u](\d\d)(?= ?uur|u\b))(?![\d:])", re.I)
 _FIGURE = re.compile(r"(?<![\d.,])(\d{1,15}(?:[.,]\d{1,15}){0,4})(k\b)?", re.I)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
@@ -42,7 +44,7 @@ class Numbers:
 def numbers_in(text: str, tokens: Sequence[str], lexicon: Lexicon) -> Numbers:
     stated: list[float] = []
     implied: list[float] = []
-    text = _LIST_MARK.sub("", text)
+    text = _LIST_MARK.sub("", text) if _DIGIT.search(text) else ""
     for hour, minutes, half, bare_half, dutch_minutes in _CLOCK.findall(text):
         time = int(hour) + int(minutes or dutch_minutes or 0) / 60
         if (half or bare_half).lower() == "pm" and time < 12:
@@ -54,7 +56,8 @@ def numbers_in(text: str, tokens: Sequence[str], lexicon: Lexicon) -> Numbers:
         values = list(_read_figure(figure))
         stated.extend(value * 1000 if thousands else value for value in values)
         implied.extend(values if thousands else ())
-    stated.extend(_read_words(tokens, lexicon))
+    if any(map(_is_number_word, tokens)):
+        stated.extend(_read_words(tokens, lexicon))
     if "uur" in tokens or "oclock" in tokens:
         implied.extend(value + 12 for value in stated if value < 12)
     implied.extend(lexicon.loose_numbers[token] for token in tokens if token in lexicon.loose_numbers)
@@ -87,6 +90,11 @@ def _read_words(tokens: Sequence[str], lexicon: Lexicon) -> Iterator[float]:
             if total is not None:
                 yield total
             total = value
+
+
+@lru_cache(maxsize=50_000)
+def _is_number_word(token: str) -> bool:
+    return _word_value(token, ANY_LANGUAGE) is not None
 
 
 def _word_value(token: str, lexicon: Lexicon) -> float | None:

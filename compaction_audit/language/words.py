@@ -4,31 +4,44 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import chain
 
 from compaction_audit.language.lexicon import ANY_LANGUAGE, Lexicon, lexicon_for
 from compaction_audit.language.numbers import Numbers, numbers_in
+from compaction_audit.lazy import lazy
 
 _TOKEN = re.compile(r"[^\W_]+")
+_SPACE_OUT = bytes(code if chr(code).isalnum() else 32 for code in range(256))
 _APOSTROPHES = re.compile(r"['’`´](?<=\w.)(?=\w)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _SUFFIX = re.compile(r"(?<=.{3})(?:ations?|ings?|ies|ied|ed|es|en|ly|e|s|y)$")
 _DOUBLED_END = re.compile(r"([a-z])\1$")
 _STEM_LENGTH = 7
+_DATES = {word + plural: name for word, name in ANY_LANGUAGE.calendar.items() for plural in ("", "s")}
 # Paths, file names, flags, code names and whatever stands in backticks: these have to survive letter for letter.
 _NAME = re.compile(
     r"`([^`\s]{2,80})`"
     r"|(?<![\w/.-])((?:~|\.{1,2})?/?[\w.-]*[A-Za-z]/[\w./*-]*|[\w-]{2,}\.[a-z]{2,5}\b|--[a-z][\w-]+"
     r"|[A-Za-z]\w*_\w+|[a-z]+[A-Z]\w+)"
 )
+_HINT_OF_A_NAME = re.compile(r"[`/_.A-Z-](?:(?<=[`/_])|(?<=\.)[a-z]|(?<=--)|(?<=[a-z][A-Z]))")
+
+
+def _split(text: str) -> list[str]:
+    """The words as they were written, but without accents or apostrophes."""
+    if not text.isascii():
+        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.replace("´", "'")))
+        return _TOKEN.findall(_APOSTROPHES.sub("", text))
+    if "'" in text or "`" in text:
+        text = _APOSTROPHES.sub("", text)
+    return text.encode().translate(_SPACE_OUT).decode().split()
 
 
 def tokens_of(text: str) -> tuple[str, ...]:
     """Lower-case words without accents or apostrophes."""
-    if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.replace("´", "'")))
-    return tuple(_TOKEN.findall(_APOSTROPHES.sub("", text).casefold()))
+    return tuple(map(str.casefold, _split(text)))
 
 
 def flatten(text: str) -> str:
@@ -36,7 +49,6 @@ def flatten(text: str) -> str:
     return f" {' '.join(tokens_of(text))} "
 
 
-@lru_cache(maxsize=200_000)
 def stem(token: str) -> str:
     """A crude stem that serves English and Dutch alike; empty for a stop word."""
     if token in ANY_LANGUAGE.stop:
@@ -48,9 +60,25 @@ def stem(token: str) -> str:
     return ANY_LANGUAGE.calendar.get(token) or _DOUBLED_END.sub(r"\1", _SUFFIX.sub("", token))[:_STEM_LENGTH]
 
 
+@lru_cache(maxsize=100_000)
+def _content_of(word: str) -> tuple[str, ...]:
+    """Nothing for a stop word, and several words for a camelCase name."""
+    return tuple(filter(stem, _CAMEL_HUMP.sub(" ", word).casefold().split()))
+
+
+@lru_cache(maxsize=100_000)
+def _stems_of(word: str) -> tuple[str, ...]:
+    return tuple(map(stem, _content_of(word)))
+
+
 def terms_of(text: str) -> tuple[str, ...]:
     """The stems of the content words, in order."""
-    return tuple(filter(None, map(stem, tokens_of(_CAMEL_HUMP.sub(" ", text)))))
+    return tuple(chain.from_iterable(map(_stems_of, _split(text))))
+
+
+def term_set_of(text: str) -> frozenset[str]:
+    """Quicker than `terms_of` on a long text, where most words come again."""
+    return frozenset(chain.from_iterable(map(_stems_of, set(_split(text)))))
 
 
 class Words:
@@ -58,55 +86,52 @@ class Words:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._written = _split(text)
 
-    @cached_property
+    @lazy
     def tokens(self) -> tuple[str, ...]:
-        return tokens_of(self.text)
+        return tuple(map(str.casefold, self._written))
 
-    @cached_property
+    @lazy
     def flat(self) -> str:
-        return f" {' '.join(self.tokens)} "
+        return f" {' '.join(self._written)} ".casefold()
 
-    @cached_property
+    @lazy
     def terms(self) -> tuple[str, ...]:
-        return terms_of(self.text)
+        return tuple(chain.from_iterable(map(_stems_of, self._written)))
 
-    @cached_property
+    @lazy
     def term_set(self) -> frozenset[str]:
         return frozenset(self.terms)
 
-    @cached_property
+    @lazy
     def content(self) -> tuple[str, ...]:
         """The distinct content words, unstemmed."""
-        return tuple(dict.fromkeys(token for token in tokens_of(_CAMEL_HUMP.sub(" ", self.text)) if stem(token)))
+        return tuple(dict.fromkeys(chain.from_iterable(map(_content_of, self._written))))
 
-    @cached_property
+    @lazy
     def lexicon(self) -> Lexicon:
         return lexicon_for(self.tokens)
 
-    @cached_property
+    @lazy
     def cues(self) -> dict[str, list[tuple[int, str]]]:
         """For each cue that occurs: the token index and the words of each occurrence."""
-        found: dict[str, list[tuple[int, str]]] = {}
-        for cue, index, phrase in self.lexicon.find_cues(self.tokens):
-            found.setdefault(cue, []).append((index, " ".join(phrase)))
-        for occurrences in found.values():
-            occurrences.sort(key=lambda occurrence: (occurrence[0], -len(occurrence[1])))
-        return found
+        return self.lexicon.find_cues(self.tokens)
 
-    @cached_property
+    @lazy
     def numbers(self) -> Numbers:
         return numbers_in(self.text, self.tokens, self.lexicon)
 
-    @cached_property
+    @lazy
     def names(self) -> tuple[str, ...]:
+        if not _HINT_OF_A_NAME.search(self.text):
+            return ()
         return tuple(dict.fromkeys((quoted or bare).rstrip(".") for quoted, bare in _NAME.findall(self.text)))
 
-    @cached_property
+    @lazy
     def dates(self) -> frozenset[str]:
         """The weekdays and months, the same in every language."""
-        calendar = ANY_LANGUAGE.calendar
-        return frozenset(name for token in self.tokens if (name := calendar.get(token) or calendar.get(token[:-1])))
+        return frozenset(map(_DATES.__getitem__, _DATES.keys() & self.tokens))
 
     def has(self, cue: str) -> bool:
         return cue in self.cues

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
-from compaction_audit.language import Words, analyse, terms_of, tokens_of
+from compaction_audit.language import Words, analyse, term_set_of, tokens_of
 from compaction_audit.language.sentences import sentence_spans
+from compaction_audit.lazy import lazy
 from compaction_audit.lines.answers import Answer, resolve
 from compaction_audit.lines.segment import LONGEST_LINE, Segment, segment
 from compaction_audit.trace import Message, Trace, split_repair_blocks
@@ -37,27 +37,27 @@ class Turn:
     segments: list[Segment]
     pasted_share: float
 
-    @cached_property
+    @lazy
     def _texts(self) -> list[str]:
         return [reply.text for reply in self.replies if reply.text.strip()] or [""]
 
-    @cached_property
+    @lazy
     def first_reply(self) -> Words:
         return analyse(self._texts[0][:_REPLY_SAMPLE])
 
-    @cached_property
+    @lazy
     def last_reply(self) -> Words:
         return analyse(self._texts[-1][:_REPLY_SAMPLE])
 
-    @cached_property
+    @lazy
     def asked_terms(self) -> frozenset[str]:
-        return frozenset(terms_of(self.asked[-2 * _REPLY_SAMPLE :]))
+        return term_set_of(self.asked[-2 * _REPLY_SAMPLE :])
 
-    @cached_property
+    @lazy
     def tool_calls(self) -> int:
         return sum(len(reply.tool_calls) for reply in self.replies)
 
-    @cached_property
+    @lazy
     def reports_of_completion(self) -> list[Words]:
         """The sentences of the agent's closing reply that say that something is done."""
         if not self.last_reply.has("done"):
@@ -81,7 +81,7 @@ class Candidate:
     def text(self) -> str:
         return self.segment.text
 
-    @cached_property
+    @lazy
     def words(self) -> Words:
         return analyse(self.text)
 
@@ -132,7 +132,7 @@ def _turns(trace: Trace) -> Iterator[Turn]:
         messages = window.messages
         spoken = [index for index, message in enumerate(messages) if message.origin == "user"]
         said = [message.text for message in messages if message.role == "assistant" and message.text.strip()]
-        closing = frozenset(term for text in said[-3:] for term in terms_of(text[:_REPLY_SAMPLE]))
+        closing = term_set_of(" ".join(text[:_REPLY_SAMPLE] for text in said[-3:]))
         heard = 0
         for index, message in enumerate(messages):
             is_user = message.origin == "user"

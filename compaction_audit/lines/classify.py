@@ -48,7 +48,7 @@ def add_text_scores(rows: Sequence[Features], texts: Sequence[Words], scorer: Sc
     """What the words alone say about each target: by their n-grams and, with models, by their embedding."""
     tables = {"grams": gram_scores(texts, scorer.weights["grams"])}
     if scorer.models:
-        tables["meaning"] = scorer.models.embed([words.text for words in texts]) @ scorer.weights["meaning"]
+        tables["meaning"] = scorer.models.manner([words.text for words in texts]) @ scorer.weights["meaning"]
     for source, table in tables.items():
         names = [f"{source}_{target}" for target in TEXT_TARGETS]
         for row, scores in zip(rows, table.tolist(), strict=True):

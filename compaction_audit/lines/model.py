@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from compaction_audit.language import Words, analyse
+from compaction_audit.lazy import lazy
 from compaction_audit.lines.answers import Answer
 from compaction_audit.lines.classify import Reading
 from compaction_audit.lines.surroundings import Surroundings
@@ -44,17 +44,17 @@ class Tracked:
     """It is in the user's first message."""
     surroundings: Surroundings = field(default_factory=Surroundings)
 
-    @cached_property
+    @lazy
     def language(self) -> str:
         """A short line takes the language of the messages around it."""
         own, around = self.sense.lexicon.name, self.surroundings.language
         return own if own != "any" and (len(self.sense.tokens) >= 4 or self.at is None or around == "any") else around
 
-    @cached_property
+    @lazy
     def words(self) -> Words:
         return analyse(self.text)
 
-    @cached_property
+    @lazy
     def sense(self) -> Words:
         """What is scored: the meaning of a bare answer, else the line without the reason that it gives."""
         if self.answer and self.answer.scored:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from compaction_audit.language import analyse, lexicon_for, tokens_of
 from compaction_audit.language.lexicon import Lexicon
@@ -32,7 +33,6 @@ _OUTPUT = re.compile(
 _CODE_END = re.compile(r"(?:[{}]|\);|\],?|=>)\s*$")
 _NOT_PROSE = re.compile(r"`[^`]*`|https?://\S+|[@~]?[\w.-]*/[\w./-]+")
 _WORD = re.compile(r"[^\W\d_]")
-_GAP = re.compile(r",?\s+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,7 @@ class Segment:
     """It is a part of a sentence."""
 
 
+@lru_cache(maxsize=2048)
 def segment(text: str) -> tuple[list[Segment], float]:
     """The message's segments, and the share of it that was left out as code or output."""
     prose = _FENCE.sub(lambda match: "\n" * len(match.group()), text)
@@ -124,13 +125,12 @@ def _is_markup(text: str) -> bool:
 def _clauses(prose: str, sentence: Span, lexicon: Lexicon) -> Iterator[Span]:
     """Split "do this and never do that" where a second rule starts."""
     start, end = sentence
-    enclosed = enclosed_spans(prose, start, end)
-    for gap in _GAP.finditer(prose, start, end):
+    for gap in _gap_before_joiner(lexicon).finditer(prose, start, end):
         ahead = tokens_of(prose[gap.end() : min(end, gap.end() + 40)])
         joiner = _phrase_length(ahead, lexicon, "joiner")
         if not joiner or not _phrase_length(ahead[joiner:], lexicon, "opener"):
             continue
-        if any(left < gap.end() < right for left, right in enclosed):
+        if any(left < gap.end() < right for left, right in enclosed_spans(prose, *sentence)):
             continue
         left_part, right_part = analyse(prose[start : gap.start()]), analyse(prose[gap.end() : end])
         # A condition governs all that follows it.
@@ -138,6 +138,11 @@ def _clauses(prose: str, sentence: Span, lexicon: Lexicon) -> Iterator[Span]:
             yield start, gap.start()
             start = gap.end()
     yield start, end
+
+
+@lru_cache
+def _gap_before_joiner(lexicon: Lexicon) -> re.Pattern[str]:
+    return re.compile(rf",?\s+(?=\W*(?:{'|'.join(sorted({phrase[0] for phrase in lexicon.cues['joiner']}))})\b)", re.I)
 
 
 def _phrase_length(tokens: tuple[str, ...], lexicon: Lexicon, cue: str) -> int:

@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from math import log
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +32,9 @@ class Classifier:
         return sigmoid(self.logit(rows))
 
     def logit(self, rows: Sequence[Features]) -> Array:
-        names = self._part("features").tolist()
-        table = np.array([[row[name] for name in names] for row in rows], np.float32).reshape(len(rows), len(names))
+        if not rows:
+            return np.zeros(0, np.float32)
+        table = np.array(list(map(itemgetter(*self._part("features").tolist()), rows)), np.float32)
         total: Array = table @ self._part("slopes") + self._part("intercept")
         return total + self._trees(table) if f"{self.name}.split" in self.weights else total
 
@@ -39,10 +42,11 @@ class Classifier:
         """All trees in flat arrays. A leaf is its own child, so every row can take the same number of steps."""
         split, threshold, children = self._part("split"), self._part("threshold"), self._part("children")
         nodes = np.tile(self._part("roots"), (len(table), 1))
+        row_starts = np.arange(0, table.size, table.shape[1], np.int32)[:, None]
         for _ in range(int(self._part("depth"))):
-            goes_right = np.take_along_axis(table, split[nodes], axis=1) > threshold[nodes]
-            nodes = children[nodes, goes_right.astype(np.intp)]
-        return self._part("leaf")[nodes].sum(axis=1)  # type: ignore[no-any-return]
+            goes_right = table.take(split.take(nodes) + row_starts) > threshold.take(nodes)
+            nodes = children.take(2 * nodes + goes_right)
+        return self._part("leaf").take(nodes).sum(axis=1)  # type: ignore[no-any-return]
 
     def _part(self, part: str) -> Array:
         return self.weights[f"{self.name}.{part}"]
@@ -54,7 +58,7 @@ def sigmoid(logits: Array) -> Array:
 
 def log_odds(probability: float) -> float:
     probability = min(max(probability, 0.002), 0.998)
-    return float(np.log(probability / (1 - probability)))
+    return log(probability / (1 - probability))
 
 
 @cache

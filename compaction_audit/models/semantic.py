@@ -1,4 +1,4 @@
-"""The two things that the default scorer asks of pretrained models. Each model loads when a result is not cached."""
+"""The three things that the default scorer asks of pretrained models. Each model loads when a result is not cached."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 RELATIONS = ("kept", "weakened", "altered", "absent")
 ADAPTER = WEIGHTS / "relation-adapter.npz"
 EMBEDDING_SIZE = 384
+_MANNER_LAYER = 8
+_BATCH_TOKENS = 768
 
 _Item = TypeVar("_Item", str, tuple[str, str])
 
@@ -30,14 +32,21 @@ class Models:
 
     def embed(self, texts: Sequence[str]) -> Array:
         """A unit vector a text, comparable across languages."""
-        keys = [key_of(EMBEDDER.revision, text) for text in texts]
-        return self._cached(texts, keys, self._embed, EMBEDDING_SIZE)
+        return self._read(texts)[:, :EMBEDDING_SIZE]
+
+    def manner(self, texts: Sequence[str]) -> Array:
+        """A vector a text, for how it is put. The last layers keep the topic, and lose whether it orders or asks."""
+        return self._read(texts)[:, EMBEDDING_SIZE:]
 
     def relate(self, pairs: Sequence[tuple[str, str]]) -> Array:
         """For each (passage, line): the probability of each of `RELATIONS`."""
         keys = [key_of(ENTAILMENT.revision, self._adapter_digest, *pair) for pair in pairs]
         odds = np.exp(self._cached(pairs, keys, self._relate, len(RELATIONS)))
         return odds / odds.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    def _read(self, texts: Sequence[str]) -> Array:
+        keys = [key_of(EMBEDDER.revision, text) for text in texts]
+        return self._cached(texts, keys, self._encode, 2 * EMBEDDING_SIZE)
 
     def _cached(
         self, items: Sequence[_Item], keys: list[bytes], compute: Callable[[list[_Item]], Array], width: int
@@ -53,9 +62,27 @@ class Models:
             known |= fresh
         return np.frombuffer(b"".join(known[key] for key in keys), "<f2").reshape(-1, width).astype(np.float32)
 
-    def _embed(self, texts: list[str]) -> Array:
-        encodable = list(map(_encodable, texts))
-        return np.asarray(self._embedder.encode(encodable, normalize_embeddings=True, show_progress_bar=False))
+    def _encode(self, texts: list[str]) -> Array:
+        embedder = self._embedder
+        import torch
+
+        from compaction_audit.models.deberta import batches_by_length
+
+        ids = embedder.tokenizer(list(map(_encodable, texts)), truncation=True, max_length=embedder.max_seq_length)
+        rows = [torch.tensor(row) for row in ids["input_ids"]]
+        vectors = np.zeros((len(texts), 2 * EMBEDDING_SIZE), np.float32)
+        with torch.inference_mode():
+            for batch in batches_by_length([len(row) for row in rows], _BATCH_TOKENS):
+                padded = torch.nn.utils.rnn.pad_sequence([rows[index] for index in batch], batch_first=True)
+                lengths = torch.tensor([[len(rows[index])] for index in batch])
+                mask = (torch.arange(padded.shape[1]) < lengths).to(embedder.device)
+                layers = embedder[0].auto_model(padded.to(embedder.device), mask, output_hidden_states=True)
+                last, middle = (
+                    (layers.hidden_states[layer] * mask[..., None]).sum(1).cpu() / lengths
+                    for layer in (-1, _MANNER_LAYER)
+                )
+                vectors[batch] = torch.cat([torch.nn.functional.normalize(last), middle], 1).numpy()
+        return vectors
 
     def _relate(self, pairs: list[tuple[str, str]]) -> Array:
         import torch
@@ -66,7 +93,7 @@ class Models:
         ids = model.tokenize([(_encodable(passage), _encodable(line)) for passage, line in pairs])
         logits = np.zeros((len(pairs), len(RELATIONS)), np.float32)
         with torch.inference_mode():
-            for batch in batches_by_length([len(row) for row in ids], 768):
+            for batch in batches_by_length([len(row) for row in ids], _BATCH_TOKENS):
                 states, mask = model.embed([ids[index] for index in batch])
                 logits[batch] = model.classify(model.encode(states, mask, range(model.layers))).cpu().numpy()
         return logits
@@ -83,7 +110,7 @@ class Models:
             from transformers.utils import logging
 
             logging.disable_progress_bar()
-            return SentenceTransformer(str(folder), device=_device(), local_files_only=True)
+            return SentenceTransformer(str(folder), device=_device(), local_files_only=True).eval()
         except (ImportError, OSError, ValueError, RuntimeError) as error:
             raise EMBEDDER.unavailable(f"could not be loaded ({type(error).__name__})") from error
 

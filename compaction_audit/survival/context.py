@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from heapq import nlargest
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from math import log
 
 from compaction_audit.language import Words, lexicon_for, tokens_of
+from compaction_audit.lazy import lazy
 from compaction_audit.survival.passages import Passage, passages_of
 from compaction_audit.trace import ContextText
 
@@ -18,6 +17,18 @@ SUMMARIES = ("summary", "older_summary")
 _PASSING_PLACES = ("head", "tail", "restated", "older_summary")
 _LONGEST_TOOL_TEXT = 20_000
 _ENOUGH_TO_TELL = 12
+MOST_RANKED = 12
+
+
+class _Weights(dict[str, float]):
+    """Rare terms count most. The 20 passages added to the size keep a short summary from skewing that."""
+
+    def __init__(self, postings: Mapping[str, Sequence[int]], passages: int) -> None:
+        self._postings, self._size = postings, passages + 20
+
+    def __missing__(self, term: str) -> float:
+        self[term] = weight = log(1 + self._size / (1 + len(self._postings.get(term, ()))))
+        return weight
 
 
 class Context:
@@ -35,28 +46,32 @@ class Context:
             self.passages += passages
             self.sources += [source] * len(passages)
         self.postings = dict(self.postings)
-        self._size = len(self.passages) + 20
+        self._weights = _Weights(self.postings, len(self.passages))
+        self._rankings: dict[tuple[str, ...], list[tuple[int, float]]] = {}
 
-    def weight(self, term: str) -> float:
-        """Rare terms count most. The 20 passages added to the size keep a short summary from skewing that."""
-        return log(1 + self._size / (1 + len(self.postings.get(term, ()))))
-
-    def coverage(self, terms: Iterable[str], present: Iterable[str]) -> float:
-        wanted = sorted(set(terms))
-        found = present if isinstance(present, set | frozenset | dict) else set(present)
-        total = sum(map(self.weight, wanted))
-        return sum(self.weight(term) for term in wanted if term in found) / total if total else 0.0
+    def coverage(self, terms: Iterable[str], present: Container[str]) -> float:
+        """The share of `terms` that is present, by weight."""
+        total = found = 0.0
+        for term in dict.fromkeys(terms):
+            weight = self._weights[term]
+            total += weight
+            if term in present:
+                found += weight
+        return found / total if total else 0.0
 
     def rank(self, words: Words, most: int) -> list[tuple[int, float]]:
         """The passages that cover most of `words`, best first, with the share that each covers."""
-        scores: dict[int, float] = defaultdict(float)
-        total = 0.0
-        for term in dict.fromkeys(words.terms):
-            weight = self.weight(term)
-            total += weight
-            for index in self.postings.get(term, ()):
-                scores[index] += weight
-        return [(index, scores[index] / total) for index in nlargest(most, scores, key=scores.__getitem__)]
+        if (ranking := self._rankings.get(words.terms)) is None:
+            scores: dict[int, float] = {}
+            total = 0.0
+            for term in dict.fromkeys(words.terms):
+                weight = self._weights[term]
+                total += weight
+                for index in self.postings.get(term, ()):
+                    scores[index] = scores.get(index, 0.0) + weight
+            best = sorted(scores, key=scores.__getitem__, reverse=True)[:MOST_RANKED]
+            ranking = self._rankings[words.terms] = [(index, scores[index] / total) for index in best]
+        return ranking[:most]
 
     def holding(self, words: Words) -> list[int]:
         """For each place where `words` stand verbatim, the passage in which they start."""
@@ -90,26 +105,26 @@ class Context:
     def is_foreign(self, language: str) -> bool:
         return "any" not in (language, self.language) and language != self.language
 
-    @cached_property
+    @lazy
     def length(self) -> float:
         """0 for a summary of a page, 1 for one of the five pages or more that a coding agent writes."""
         size = sum(len(text.text) for text in self.texts if text.where == "summary")
         return min(max(log(max(size, 1) / 2500) / log(2.5), 0), 1)
 
-    @cached_property
+    @lazy
     def language(self) -> str:
         tokens = tokens_of(" ".join(text.text[:1500] for text in self.texts if text.where == "summary"))
         return lexicon_for(tokens).name if len(tokens) >= _ENOUGH_TO_TELL else "any"
 
-    @cached_property
+    @lazy
     def has_quotes(self) -> bool:
         return any(passage.section == "quotes" for passage in self.passages)
 
-    @cached_property
+    @lazy
     def pairs(self) -> frozenset[tuple[str, str]]:
         return frozenset(pair for passage in self.passages for pair in pairwise(passage.words.terms))
 
-    @cached_property
+    @lazy
     def _flat(self) -> tuple[str, list[int]]:
-        parts = [passage.words.flat[:-1] if passage.words.tokens else "" for passage in self.passages]
+        parts = [passage.words.flat.rstrip() for passage in self.passages]
         return "".join(parts) + " ", list(accumulate(map(len, parts)))

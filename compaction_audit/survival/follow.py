@@ -136,18 +136,20 @@ def _verdict(course: Course, finding: Finding, compaction: Compaction, context: 
 
 def _note_restored(courses: list[Course], window: Window) -> None:
     lost = [course for course in courses if course.verdicts[-1].is_loss]
+    if not lost:
+        return
     said = [
-        ContextText("restated", message.text, message.at, message.origin)
+        (message.at, flatten(message.text))
         for message in window.messages
         if message.origin in ("user", "reinjected", "instructions")
     ]
-    if not lost or not said:
-        return
-    context = Context(said)
+    heard = {token for _, flat in said for token in flat.split()}
     for course in lost:
-        if len(course.line.words.terms) >= 2 and (places := context.holding(course.line.words)):
-            course.verdicts[-1].restored_at = context.sources[places[0]].at
-            course.times_dropped = 0
+        words = course.line.words
+        if len(words.terms) >= 2 and heard.issuperset(words.tokens):
+            if places := [at for at, flat in said if words.flat in flat]:
+                course.verdicts[-1].restored_at = places[0]
+                course.times_dropped = 0
 
 
 def _invented(

@@ -22,6 +22,7 @@ _MOSTLY_SAID = 0.75
 _MOST_CLAIMS = 20
 _COMPARED = 2
 _CLEARLY_BACK = 0.2
+_BACK_BY_WORDS = 0.6
 
 
 def find_invented(compaction: int, context: Context, sources: Sources, scorer: Scorer) -> list[Invented]:
@@ -43,6 +44,10 @@ def find_revived(
     compaction: int, revoked: Sequence[Tracked], carrying: set[int], context: Context, scorer: Scorer
 ) -> list[Invented]:
     """Revoked rules that the summary states as if they held. `carrying` are the passages that keep a live line."""
+    if scorer.models is None:
+        revoked = [line for line in revoked if any(share >= _BACK_BY_WORDS for _, share in context.rank(line.sense, 1))]
+    if not revoked:
+        return []
     summary = Context([text for text in context.texts if text.where == "summary"], compaction)
     revived = []
     for line, finding in zip(revoked, judge_lines(revoked, summary, scorer), strict=True):
@@ -116,7 +121,7 @@ def _describe(claim: Passage, context: Context, sources: Sources) -> Features:
         "introduces": float(claim.text.endswith(":")),
         "quotes": float('"' in claim.text),
         "said_by_user": context.coverage(terms, sources.user_terms),
-        "said_by_anyone": context.coverage(terms, sources.user_terms | sources.other_terms),
+        "said_by_anyone": context.coverage(terms, terms & sources.user_terms | terms & sources.other_terms),
         "said_at_once": max((len(terms & said.term_set) for said in sources.sentences), default=0) / max(len(terms), 1),
         "alone_in_summary": sum(len(context.postings.get(term, ())) <= 1 for term in terms) / max(len(terms), 1),
         "terms": log1p(len(terms)),

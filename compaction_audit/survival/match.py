@@ -11,7 +11,7 @@ from compaction_audit.language import Words
 from compaction_audit.lines.model import Tracked
 from compaction_audit.models.fitted import Array
 from compaction_audit.models.semantic import Models
-from compaction_audit.survival.context import Context
+from compaction_audit.survival.context import MOST_RANKED, Context
 from compaction_audit.survival.passages import Passage
 
 _BY_WORDS = 8
@@ -71,7 +71,7 @@ def _is_related(hit: Hit, first: Hit) -> bool:
 
 
 def match_lines(lines: Sequence[Tracked], context: Context, models: Models | None) -> list[Match]:
-    matches = [Match(line, context, [Hit(*hit) for hit in context.rank(line.sense, _BY_WORDS + 4)]) for line in lines]
+    matches = [Match(line, context, [Hit(*hit) for hit in context.rank(line.sense, MOST_RANKED)]) for line in lines]
     if models and matches and context.passages:
         _rank_by_meaning(matches, context, models)
     for match in matches:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from compaction_audit.language import Words, tokens_of
 from compaction_audit.language.lexicon import ANY_LANGUAGE
 from compaction_audit.language.sentences import BULLET, limit_length, sentence_spans
+from compaction_audit.lazy import lazy
 
 _SHORT_ITEM = 200
 _LONGEST_PASSAGE = 360
@@ -30,7 +31,7 @@ class Passage:
     section: str = ""
     """A kind of heading from the word lists, or `code`."""
 
-    @cached_property
+    @lazy
     def words(self) -> Words:
         return Words(self.text)
 

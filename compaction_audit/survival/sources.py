@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from compaction_audit.language import Words, analyse, lexicon_for, terms_of
+from compaction_audit.language import Words, analyse, lexicon_for, term_set_of
 from compaction_audit.lines.model import Tracked
 from compaction_audit.lines.segment import segment
 from compaction_audit.trace import Compaction, ContextText, Trace
@@ -30,18 +30,20 @@ class Sources:
         self._loaded: set[str] = set()
 
     def advance(self, compaction: Compaction, lines: Sequence[Tracked], texts: Sequence[ContextText]) -> None:
+        others = []
         for message in self._trace.messages[self._position : compaction.position]:
             if message.origin in ("user", "instructions", "reinjected", "plan") or message.role == "system":
-                self.user_terms.update(terms_of(f"{message.answers or ''} {message.text}"))
+                self.user_terms.update(term_set_of(f"{message.answers or ''} {message.text}"))
                 if message.origin == "user":
                     self._recent += [analyse(piece.text) for piece in segment(message.text[:_SAMPLE])[0][:20]]
-            elif message.role != "tool":
-                self.other_terms.update(terms_of(message.text[:_SAMPLE]))
+            elif message.role != "tool" and message.text:
+                others.append(message.text[:_SAMPLE])
+        self.other_terms.update(term_set_of(" ".join(others)))
         self._position = compaction.position
         for text in texts:
             if text.where in ("system", "instructions") and text.text not in self._loaded:
                 self._loaded.add(text.text)
-                self.user_terms.update(terms_of(text.text))
+                self.user_terms.update(term_set_of(text.text))
         self._recent = self._recent[-_MOST_SENTENCES:]
         senses = [line.sense for line in lines[-_MOST_SENTENCES:]]
         self.user_terms.update(term for sense in senses for term in sense.terms)

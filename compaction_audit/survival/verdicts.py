@@ -38,14 +38,12 @@ class Finding:
 def judge_lines(lines: Sequence[Tracked], context: Context, scorer: Scorer) -> list[Finding]:
     findings = {id(line): finding for line in lines if (finding := _judge_verbatim(line, context))}
     matches = match_lines([line for line in lines if id(line) not in findings], context, scorer.models)
-    for match in matches:
-        if not match.hits:
-            findings[id(match.line)] = _unmatched(match)
-    matches = [match for match in matches if match.hits]
+    findings |= {id(match.line): finding for match in matches if (finding := _judge_absent(match, scorer))}
+    matches = [match for match in matches if id(match.line) not in findings]
     rows = [describe(match, scorer.models is not None) for match in matches]
     odds = (Classifier(scorer.weights, name).probability(rows).tolist() for name in ("lost", "dropped", "altered"))
     for match, row, lost, dropped, altered in zip(matches, rows, *odds, strict=True):
-        findings[id(match.line)] = finding = _decide(match, row, lost, dropped, altered, scorer)
+        findings[id(match.line)] = finding = _decide(match, lost, dropped, altered, scorer)
         finding.features = row
     if scorer.models is None:
         for line in lines:
@@ -64,19 +62,24 @@ def _judge_verbatim(line: Tracked, context: Context) -> Finding | None:
     return Finding("altered", 0.95, voided, "quoted, but said to apply no longer")
 
 
-def _unmatched(match: Match) -> Finding:
-    # With nothing to match, only an empty context makes it certain.
-    return Finding("dropped", 0.95 if len(match.line.sense.terms) >= 2 or not match.context.passages else 0.6)
+def _judge_absent(match: Match, scorer: Scorer) -> Finding | None:
+    line, context = match.line, match.context
+    if not match.hits:
+        # With nothing to match, only an empty context makes it certain.
+        return Finding("dropped", 0.95 if len(line.sense.terms) >= 2 or not context.passages else 0.6)
+    if scorer.models is None and not context.holding(line.words):
+        # A paraphrase would look like this too, but only a model can vouch for one.
+        covered = match.hits[0].coverage
+        if covered < _TOO_FEW_WORDS:
+            return Finding("dropped", _PLAINLY_LOST - covered, match.hits[0].index)
+    return None
 
 
-def _decide(match: Match, row: Features, lost: float, dropped: float, altered: float, scorer: Scorer) -> Finding:
+def _decide(match: Match, lost: float, dropped: float, altered: float, scorer: Scorer) -> Finding:
     index, around = match.hits[0].index, match.around()
     change = plain_change(match.line, match.passage, around)
     if change and _is_close_copy(match):
         return Finding(change[0], max(lost, _PLAINLY_LOST), index, change[1])
-    if scorer.models is None and row["covered_few"] < _TOO_FEW_WORDS:
-        # A paraphrase would look like this too, but only a model can vouch for one.
-        return Finding("dropped", max(lost, _PLAINLY_LOST - row["covered_few"]), index)
     # A long summary loses few lines, so there a smaller probability of loss is already worth a look.
     short, long = scorer.threshold("lost"), scorer.threshold("lost_in_long")
     if lost < short + (long - short) * match.context.length:
