@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import gc
 import importlib
 import io
 import os
@@ -27,6 +28,9 @@ _OWN_FLAGS = ("-h", "--help", "--version")
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
+# A run keeps most of what it makes. At Python's 700, looking for cycles took a tenth of the time of a large audit.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 class _Main(click.Group):
     """A group that loads a subcommand when it is named, and audits when none is."""
@@ -42,6 +46,7 @@ class _Main(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         with _clean_exit():
             names = self.list_commands(ctx)
             if args and args[0] not in (*names, *_OWN_FLAGS):
