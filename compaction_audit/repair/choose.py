@@ -13,7 +13,7 @@ from compaction_audit.result import Audit, Line
 from compaction_audit.survival import Scorer
 from compaction_audit.trace import Trace
 
-_DOUBTFUL = 0.75
+_DOUBTFUL = 0.5
 """Of an audit's bar on `binding`: a needless quote costs a row, where a needless alarm costs trust."""
 
 
