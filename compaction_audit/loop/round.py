@@ -24,8 +24,6 @@ PATCH = "change.patch"
 _PROPOSAL = "proposal.patch"
 _BRIEF_FILE = "brief.md"
 _KEEP_RULES = "Run `hook install` for the developing agent, or put the standing rules in a file that it reloads."
-    "Give the developing agent our hook (`hook install`), or put the standing rules in a file that it reloads."
-)
 
 
 def take_step(bench: Bench) -> None:
