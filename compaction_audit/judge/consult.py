@@ -9,7 +9,7 @@ from compaction_audit.floor import Gate
 from compaction_audit.judge.endpoint import NoAnswerError, UnavailableError
 from compaction_audit.judge.model import Judge
 from compaction_audit.judge.shortlist import Cases
-from compaction_audit.losses import HARM
+from compaction_audit.losses import HARM, ruling
 from compaction_audit.result import Audit, Line, Notice, Opinion, Verdict
 from compaction_audit.trace import Trace
 
@@ -26,7 +26,7 @@ def consult(judge: Judge, trace: Trace, audit: Audit, gate: Gate, instructions: 
     unanswered: dict[str, set[str]] = defaultdict(set)
     pairs = [(line, verdict) for line in audit.lines for verdict in line.verdicts]
     for line, verdict in sorted(pairs, key=lambda pair: pair[1].compaction):
-        # Once the judge agrees on a loss, it is not asked again for each compaction that still lacks the line.
+        # It is asked where a loss begins or gets worse, which is what reports show, and not while one persists.
         if is_doubtful(line, verdict) and HARM[verdict.verdict] > harm[line.id]:
             try:
                 answer = judge.ask(cases.of(line, verdict))
@@ -36,7 +36,7 @@ def consult(judge: Judge, trace: Trace, audit: Audit, gate: Gate, instructions: 
                     _leave_open(verdict, error)
             else:
                 verdict.judge = Opinion(model=judge.model, gates=judge.gates, **answer.model_dump())
-        name = verdict.judge.verdict if verdict.judge else verdict.verdict
+        name = ruling(verdict)
         is_back = name in ("kept", "retired") or verdict.restored_at is not None
         harm[line.id] = 0 if is_back else max(harm[line.id], HARM.get(name, 0))
     for cause, lines in unanswered.items():

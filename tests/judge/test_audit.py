@@ -73,6 +73,16 @@ def test_a_confirmed_loss_is_not_sent_again_for_later_compactions(log, server):
     assert len(server.requests) == 1
 
 
+def test_a_loss_that_gets_worse_has_an_opinion_where_the_report_shows_it(log, server, doubts):
+    rule = "Send at most 200 emails per hour"
+    doubts.append(rule)
+    write_log(log, CITED, rule.replace("200", "2000"), said=rule)
+    server.answer(says("altered", CITED), says("dropped", reason="the second answer"))
+    report = flat(run(log, "--scorer", "lexical", "--only-probes", "--pin", rule, *server.flags).stdout)
+    assert "Dropped at compaction 1, altered at 2" in report
+    assert "the second answer" in report
+
+
 def test_a_loss_that_the_judge_cleared_is_sent_again_for_the_next_compaction(log, gating):
     gating.answer(KEPT, says("dropped"))
     status, report = run_json(write_log(log, LOSES, "The tests are next."), *PINNED, *gating.flags)
