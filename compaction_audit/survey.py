@@ -35,7 +35,7 @@ def survey(
     for config in configs:
         open_configs([config])
     fidelity, result = measure_logs(paths, settings, window)
-    return Survey(result, fidelity, _lint([*configs, *_with_settings(paths)], settings, window))
+    return Survey(result, fidelity, _lint([*configs, *_with_settings(paths)], settings))
 
 
 def _with_settings(paths: Sequence[StrPath]) -> list[str]:
@@ -57,9 +57,10 @@ def _holds_settings(path: StrPath) -> bool:
         return False
 
 
-def _lint(paths: Sequence[StrPath], settings: Settings, window: int | None) -> LintResult:
+def _lint(paths: Sequence[StrPath], settings: Settings) -> LintResult:
+    """Without `--window`: here it stands in for a size that a log lacks, while in `lint` it overrules the settings."""
     try:
-        configs, errors = open_configs(paths, window=window)
+        configs, errors = open_configs(paths)
     except AuditError as error:
         return LintResult(errors=[error])
     if settings.profile is not None:

@@ -99,8 +99,9 @@ def plot_survival(fidelity: Fidelity) -> Figure:
         labels = [f"{row.window}\n{row.kept:,}/{row.total:,}\n{count(row.runs, 'run')}" for row in curve]
         axes.set_xticks(windows, labels, fontsize=9 if len(curve) < 8 else 7)
         axes.set(xlabel="Compactions that a line has met, with kept/live lines", ylabel="Live lines intact")
-        for row in curve:
-            axes.annotate(percent(row.share), (row.window, row.share), (7, 4), textcoords="offset points")
+        for row, following in zip(curve, [*curve[1:], curve[-1]], strict=True):
+            rise = -12 if following.share > row.share > 0.05 else 4  # Clear of the line to the next point.
+            axes.annotate(percent(row.share), (row.window, row.share), (7, rise), textcoords="offset points")
         for number, (by, members) in enumerate(groups.items()):
             axes = figure.add_subplot(grid[1, number])
             shown = members[: len(_SERIES)]

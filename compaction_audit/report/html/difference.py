@@ -9,14 +9,18 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from compaction_audit.language import terms_of
 from compaction_audit.report.text_page import clean
 
 # Chinese and Japanese have no spaces. Quotes, stops and Markdown are no difference; `<=`, `%` and `--force` are.
 _WITHOUT_SPACES = "\u3040-\u30ff\u3400-\u9fff"
-_LETTERS = rf"(?:(?![{_WITHOUT_SPACES}])[^\W_])+"
+_LETTERS = rf"(?:(?![{_WITHOUT_SPACES}])[^\W_]|[\u0300-\u036f])+"
 _WORD = re.compile(rf"[{_WITHOUT_SPACES}]|(?:(?<!\w)--?)?{_LETTERS}(?:['’.,_]{_LETTERS})*|[<>=!]=|[<>=%$€£+≤≥≠]")
-_LEAST_SHARED = 0.3
-_LONGEST_FILLER = 3
+_SHARED_IN_ORDER = 0.5
+_SHARED_AT_ALL = 0.25
+
+Shared = tuple[set[int], set[int]]
+"""For each text, the positions of the words that the other has too."""
 
 
 class Piece(NamedTuple):
@@ -27,8 +31,8 @@ class Piece(NamedTuple):
 class Difference(NamedTuple):
     said: list[Piece]
     left: list[Piece]
-    is_reworded: bool
-    """They share so few words that marking the rest would show nothing. No piece is marked."""
+    is_unrelated: bool = False
+    """They share next to no word, as in a translation. No piece is marked."""
 
 
 def whole(text: str, *, differs: bool = False) -> list[Piece]:
@@ -36,29 +40,33 @@ def whole(text: str, *, differs: bool = False) -> list[Piece]:
 
 
 def difference(said: str, left: str) -> Difference:
-    """Word by word and in order, so that "A, not B" differs from "B, not A"."""
+    """In order where the two are close, so that "A, not B" differs from "B, not A". A paraphrase goes by stems."""
     # Masked first: a secret that is cut into pieces would no longer be recognised.
     texts = clean(said), clean(left)
     words = [list(_WORD.finditer(text)) for text in texts]
     first, second = ([word[0].casefold().replace("’", "'") for word in side] for side in words)
-    blocks = [block for block in Indel.opcodes(first, second).as_matching_blocks() if block.size]
-    if sum(block.size for block in blocks) < _LEAST_SHARED * min(len(first), len(second)) or not blocks:
-        return Difference([Piece(texts[0])], [Piece(texts[1])], is_reworded=texts[0] != texts[1])
-    shared = (
+    shortest = max(min(len(first), len(second)), 1)
+    shared = _in_order(first, second)
+    if len(shared[0]) < _SHARED_IN_ORDER * shortest:
+        shared = _in_any_order(first, second)
+    if len(shared[0]) < _SHARED_AT_ALL * shortest:
+        return Difference([Piece(texts[0])], [Piece(texts[1])], is_unrelated=texts[0] != texts[1])
+    return Difference(_pieces(texts[0], words[0], shared[0]), _pieces(texts[1], words[1], shared[1]))
+
+
+def _in_order(first: Sequence[str], second: Sequence[str]) -> Shared:
+    blocks = Indel.opcodes(first, second).as_matching_blocks()
+    return (
         {block.a + step for block in blocks for step in range(block.size)},
         {block.b + step for block in blocks for step in range(block.size)},
     )
-    # A lone "the" or "to" that the two happen to share would cut one change into two.
-    for block in blocks:
-        is_lone = block.size == 1 and len(first[block.a]) <= _LONGEST_FILLER and first[block.a].isalpha()
-        if is_lone and _is_amid_changes(block.a, shared[0], first) and _is_amid_changes(block.b, shared[1], second):
-            shared[0].remove(block.a)
-            shared[1].remove(block.b)
-    return Difference(_pieces(texts[0], words[0], shared[0]), _pieces(texts[1], words[1], shared[1]), False)
 
 
-def _is_amid_changes(place: int, shared: set[int], words: Sequence[str]) -> bool:
-    return all(0 <= near < len(words) and near not in shared for near in (place - 2, place - 1, place + 1, place + 2))
+def _in_any_order(first: Sequence[str], second: Sequence[str]) -> Shared:
+    stems = [[(word.isalpha() and terms_of(word)) or (word,) for word in side] for side in (first, second)]
+    common = set(stems[0]) & set(stems[1])
+    said, left = ({place for place, stem in enumerate(side) if stem in common} for side in stems)
+    return said, left
 
 
 def _pieces(text: str, words: Sequence[re.Match[str]], shared: set[int]) -> list[Piece]:

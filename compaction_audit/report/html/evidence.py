@@ -66,8 +66,8 @@ def evidence_of(audit: Audit, line: Line, verdict: Verdict, breaches: Sequence[B
         shown.nothing = _NOTHING.get(name, _NOTHING["kept"])
     else:
         shown.place += f" in {context_place(verdict)}{_at(audit, verdict.evidence_at)}"
-        shown.said, shown.left, is_reworded = difference(words, left)
-        if is_reworded and is_lost(verdict):
+        shown.said, shown.left, is_unrelated = difference(words, left)
+        if is_unrelated and is_lost(verdict):
             shown.said, shown.left = whole(words, differs=True), whole(left, differs=True)
         elif not is_lost(verdict) and not any(piece.differs for piece in shown.said):
             shown.left = whole(left)  # What stands around an intact line is no difference.

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from compaction_audit.losses import is_lost, ruling, text_key
 from compaction_audit.report.digest import Digest, has_rows, name_of
 from compaction_audit.report.html.evidence import Evidence, evidence_of, evidence_of_order
+from compaction_audit.report.overview import groups, has_news
 from compaction_audit.result import Audit, Breach, Invented, Line
 
+_LONGEST_BARE_ANSWER = 30
 _ORIGINS = {"agent": "the agent's own", "instructions": "instruction file", "probe": "", "user": ""}
 
 
@@ -66,12 +68,22 @@ class Grid:
     """By the line's id, or by `text_key` of an invented order. The worst is first."""
 
 
-def grid_of(found: Digest) -> Grid:
+def grids_of(found: Sequence[Digest]) -> list[Grid]:
+    """The worst first, with the runs of a job together."""
+    grids = []
+    seen: Counter[str] = Counter()
+    for run in (run for group in groups(found) for run in group.runs if has_news(run)):
+        # From the names alone, so that a link to a cell still works in next week's report.
+        identity = ascii((run.audit.trace, run.audit.profile, run.audit.session))
+        name = f"c{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+        seen[name] += 1
+        grids.append(_grid(run, name if seen[name] == 1 else f"{name}x{seen[name]}"))
+    return grids
+
+
+def _grid(found: Digest, prefix: str) -> Grid:
     audit = found.audit
-    # From the names alone, so that a link to a cell still works in next week's report.
-    identity = ascii((audit.trace, audit.profile, audit.session))
-    prefix = f"c{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-    rows = dict(_line_rows(found, prefix)) | dict(_order_rows(audit, prefix))
+    rows = dict(_line_rows(found, prefix)) | dict(_order_rows(found, prefix))
     ranked = sorted(rows.items(), key=lambda item: _rank(item[1]))
     details = [audit.format, audit.model, audit.source, f"job {audit.job}" if audit.job else None, audit.trace]
     details.append(None if has_rows(audit) else f"session {audit.session}")
@@ -85,7 +97,8 @@ def _line_rows(found: Digest, prefix: str) -> Iterator[tuple[str, Row]]:
     standing = {loss.line.id: name for name, losses in standings.items() for loss in losses}
     for line in audit.lines:
         details = [line.kind, "pinned" if line.pinned else "", _ORIGINS[line.origin]]
-        text = line.text if line.meaning in (None, line.text) else f"{line.text} → {line.meaning}"
+        is_bare = line.meaning not in (None, line.text) and len(line.text) <= _LONGEST_BARE_ANSWER
+        text = f"{line.text} → {line.meaning}" if is_bare else line.text
         flags = {"lost", standing[line.id]} if line.id in standing else set()
         row = Row(f"{prefix}-{line.id}", text, line.kind, list(filter(None, details)), flags, line.id)
         breaches = _breaches_by_compaction(audit, line)
@@ -117,10 +130,12 @@ def _breaches_by_compaction(audit: Audit, line: Line) -> dict[int, list[Breach]]
     return breaches
 
 
-def _order_rows(audit: Audit, prefix: str) -> Iterator[tuple[str, Row]]:
+def _order_rows(found: Digest, prefix: str) -> Iterator[tuple[str, Row]]:
+    shown = {tally.compaction.index for tally in found.tallies}
     orders: dict[str, list[Invented]] = defaultdict(list)
-    for order in sorted(audit.invented, key=lambda order: order.compaction):
-        orders[text_key(order.text)].append(order)
+    for order in sorted(found.audit.invented, key=lambda order: order.compaction):
+        if order.compaction in shown:
+            orders[text_key(order.text)].append(order)
     for number, (key, same) in enumerate(orders.items(), start=1):
         standing = "alarm" if any(order.alarm for order in same) else "accepted" if same[0].accepted else "check"
         row = Row(f"{prefix}-order{number}", same[0].text, "", ["an order in the summary"], {"lost", standing})
@@ -130,6 +145,6 @@ def _order_rows(audit: Audit, prefix: str) -> Iterator[tuple[str, Row]]:
         yield key, row
 
 
-def _rank(row: Row) -> int:
+def _rank(row: Row) -> tuple[int, bool]:
     order = ("alarm", "check", "broken", "accepted", "unknown", "at-risk", "kept")
-    return next((rank for rank, flag in enumerate(order) if flag in row.flags), len(order))
+    return next((rank for rank, flag in enumerate(order) if flag in row.flags), len(order)), "broken" not in row.flags

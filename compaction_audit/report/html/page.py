@@ -18,8 +18,8 @@ from compaction_audit.masking import mask_secrets, printable
 from compaction_audit.report import fidelity_words, lint_text
 from compaction_audit.report.digest import Digest, count, spot
 from compaction_audit.report.html.cards import cards_of
-from compaction_audit.report.html.grid import grid_of
-from compaction_audit.report.overview import digests, groups, has_news, headline, notes
+from compaction_audit.report.html.grid import grids_of
+from compaction_audit.report.overview import digests, headline, notes
 from compaction_audit.report.plots import plots_as_svg
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def render_html(survey: Survey) -> str:
     result = survey.result
     found = digests(result)
-    grids = [grid_of(run) for group in groups(found) for run in group.runs if has_news(run)]
+    grids = grids_of(found)
     rows = [row for grid in grids for row in grid.rows.values()]
     style, script = _asset("report.css"), _asset("report.js")
     return (
@@ -80,7 +80,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(count=count, spot=spot, words=fidelity_words, lint_title=lint_text.title)
-    environment.filters.update(sentence=lambda text: text[:1].upper() + text[1:], number="{:,}".format)
+    environment.filters.update(sentence=lambda text: text[:1].upper() + text[1:], number="{:,}".format, masked=_masked)
     return environment
 
 

@@ -231,8 +231,10 @@ function startGrids() {
       filter.clear();
     }
   });
-  addEventListener("hashchange", () => reveal(location.hash.slice(1), filter));
-  reveal(location.hash.slice(1), filter);
+  // Not before `load`: until then the browser follows the link itself, and takes the focus away.
+  for (const event of ["load", "hashchange"]) {
+    addEventListener(event, () => setTimeout(() => reveal(location.hash.slice(1), filter)));
+  }
 }
 
 function startTheme() {
