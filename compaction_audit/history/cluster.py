@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from compaction_audit._version import __version__
@@ -47,39 +48,46 @@ def connect(address: str) -> Iterator[Any]:
 
 def run_on_cluster(tasks: Iterator[Task], job: Job, client: Any) -> Generator[Done]:
     """Yield each task's result as it comes. Dask gives a killed worker's tasks to the others."""
-    from distributed import KilledWorker, wait
+    from distributed import KilledWorker
 
     common = (pickle.dumps(job), (__version__, job.signature), os.path.join(os.getcwd(), ""))  # noqa: PTH109, PTH118
     running: dict[Any, Task] = {}
     suspects: list[Task] = []
     tried_alone: set[int] = set()
+    finished: SimpleQueue[Any] = SimpleQueue()
     threads = _Threads(client)
+
+    def submit(task: Task) -> None:
+        future = client.submit(_perform_there, pickle.dumps(task), *common, pure=False)
+        running[future] = task
+        future.add_done_callback(finished.put)
+
     try:
         while True:
             room = threads.count() * _TASKS_A_THREAD
             while len(running) < room and (task := next(tasks, None)):
-                running[client.submit(_perform_there, pickle.dumps(task), *common, pure=False)] = task
+                submit(task)
             if not running and suspects:
                 # Dask blames every task that a dying worker held. Alone, only the guilty one fails again.
-                task = suspects.pop()
-                tried_alone.add(task.number)
-                running[client.submit(_perform_there, pickle.dumps(task), *common, pure=False)] = task
+                tried_alone.add(suspects[-1].number)
+                submit(suspects.pop())
             if not running:
                 return
-            with suppress(TimeoutError):
-                wait(list(running), timeout=_LOOK_SECONDS, return_when="FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                task = running.pop(future)
-                try:
-                    answer = pickle.loads(future.result())
-                except KilledWorker:
-                    if task.number not in tried_alone:
-                        suspects.append(task)
-                        continue
-                    answer = given_up(task)
-                if isinstance(answer, AuditError):
-                    raise answer
-                yield answer
+            try:
+                future = finished.get(timeout=_LOOK_SECONDS)
+            except Empty:
+                continue
+            task = running.pop(future)
+            try:
+                answer = pickle.loads(future.result())
+            except KilledWorker:
+                if task.number not in tried_alone:
+                    suspects.append(task)
+                    continue
+                answer = given_up(task)
+            if isinstance(answer, AuditError):
+                raise answer
+            yield answer
     except AuditError:
         raise
     except Exception as error:

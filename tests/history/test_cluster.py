@@ -17,8 +17,9 @@ from compaction_audit.history.task import Job
 from compaction_audit.models.hub import EMBEDDER, ENTAILMENT
 from tests.front.build import ROOT, RULE, run, run_json, write_log
 from tests.hermes.homes import lived_in_home
-from tests.history.support import DB, LEXICAL, RIG, contents, counts, events, finish, journal, wait_for, write_logs
+from tests.history.support import DB, LEXICAL, contents, counts, events, finish, journal, wait_for, write_logs
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
 
@@ -28,7 +29,8 @@ JSON = ("--format", "json")
 @contextmanager
 def local_cluster(workers, folder):
     with (
-        pytest.MonkeyPatch.context() as patch,
+        # On a busy machine, a restart can take longer than Dask waits for it.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),
         distributed.LocalCluster(
             n_workers=0,
             threads_per_worker=2,
@@ -40,11 +42,10 @@ def local_cluster(workers, folder):
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1},
             dashboard_address=None,
             local_directory=str(folder),
-            preload=[RIG],
+            preload=["tests.history.rig"],
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
-        patch.chdir(folder)
         cluster.scale(workers)
         wait_for(lambda: len(cluster.scheduler.workers) == workers)
         yield cluster
