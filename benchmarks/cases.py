@@ -53,7 +53,7 @@ def large(bench: Bench) -> Iterator[Row | str]:
 
 def long(bench: Bench) -> Iterator[Row | str]:
     large_log, _, large_audit = _large(bench)
-    shape = Shape(bench.scaled(500), messages=8, rules=4, calls=8, output=500)
+    shape = Shape(bench.scaled(500), messages=8, rules=3, calls=8, output=500)
     log = write_log(bench.folder / "long.jsonl", shape)
     (audit,) = bench.compare(_lexical(log))
     yield _describe(bench, log, shape.compactions)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import platform
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import click
 
+import compaction_audit
 from benchmarks.cases import CASES, Row
 from benchmarks.measure import Bench, BenchmarkError
 
@@ -43,6 +45,8 @@ def main(
     """
     cores, load = os.cpu_count() or 1, os.getloadavg()[0]
     clock = clock or ("cpu" if load > cores / 2 else "wall")
+    # As pip does on installing. Under PYTHONDONTWRITEBYTECODE, every run would compile the source again.
+    compileall.compile_dir(compaction_audit.__path__[0], quiet=2)
     rows: list[Row] = []
     has_failed = False
     with tempfile.TemporaryDirectory() as scratch:

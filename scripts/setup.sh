@@ -53,6 +53,7 @@ fi
     .venv/bin/python -m pip --version >/dev/null 2>&1 || make_venv
     install_cpu_torch
     pip_install --editable ".${extra:+[$extra]}"
+    .venv/bin/python -m compileall -q compaction_audit
 } >&2
 echo "$wanted" | tee .venv/installed >"$stamp"
 echo "Installed. The command is $(pwd)/.venv/bin/audit-compaction" >&2

@@ -110,7 +110,11 @@ class Database:
         connection.row_factory = sqlite3.Row
         connection.text_factory = lambda data: data.decode("utf-8", "replace")
         connection.execute("PRAGMA trusted_schema = OFF")
-        connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        try:
+            connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        except UnicodeDecodeError:  # SQLite's complaint quotes the damaged schema.
+            self._resources.close()
+            raise _damaged(self._given) from None
         return connection
 
     def _has_moved(self) -> bool:
@@ -149,8 +153,12 @@ def database_error(path: StrPath, error: sqlite3.Error) -> InputError:
     if code == "SQLITE_NOTADB":
         return InputError("this is not a SQLite database, or its start is damaged", path=path, hint="restore a backup")
     if code.startswith("SQLITE_CORRUPT"):
-        return InputError("the database is damaged", path=path, hint="restore a backup")
+        return _damaged(path)
     return InputError(f"SQLite cannot read this ({code})", path=path, hint="check that it is a file of Hermes Agent")
+
+
+def _damaged(path: StrPath) -> InputError:
+    return InputError("the database is damaged", path=path, hint="restore a backup")
 
 
 def _code(error: sqlite3.Error) -> str:
