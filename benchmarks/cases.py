@@ -17,6 +17,8 @@ MEDIAN = Shape(compactions=1, messages=16, rules=8, calls=170, output=150)
 """Like the median public Claude Code log with its long tool payloads cut: 0.8 MB and some 10 lines."""
 SCREEN = 50
 
+# Otherwise only the larger of two inputs might be spread over the cores, which would flatter the ratio.
+_SERIAL = ("--jobs", "1")
 _JSON_LOOP = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 _CENSUS = """
 import sys, compaction_audit
@@ -121,7 +123,7 @@ def semantic(bench: Bench) -> Iterator[Row | str]:
 def semantic_logs(bench: Bench) -> Iterator[Row | str]:
     more = bench.scaled(8)
     bench.run([*AUDIT, _folder(bench, 1)])
-    one, many = bench.compare(*([*AUDIT, _folder(bench, count)] for count in (1, 1 + more)))
+    one, many = bench.compare(*([*AUDIT, _folder(bench, count), *_SERIAL] for count in (1, 1 + more)))
     yield f"1 median log: {one}"
     yield f"{1 + more} median logs: {many}"
     yield _marginal(one, many, more)
@@ -182,7 +184,7 @@ def _describe(bench: Bench, log: Path, written: int | None) -> str:
 
 
 def _lexical(path: Path) -> Command:
-    return [*AUDIT, path, "--scorer", "lexical"]
+    return [*AUDIT, path, "--scorer", "lexical", *_SERIAL]
 
 
 def _ratio(work: str, cost: Cost, baseline: Cost, bar: float) -> Row:

@@ -5,13 +5,15 @@ import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NO_SHARED = "../shared is absent"
+# What no script can install: the labelled logs, and a chat model of one's own.
+MAY_SKIP = (NO_SHARED, "COMPACTION_AUDIT_TEST_JUDGE_URL is not set")
 
 # Downloaded models are shared with the real home; nothing else is.
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"))
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="Fail a test that skips, unless it lacks ../shared.")
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that skips for want of a program.")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -27,7 +29,7 @@ def pytest_make_collect_report(collector):
 def _refuse_skip(report, config):
     if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
         reason = report.longrepr[-1]
-        if NO_SHARED not in reason:
+        if not reason.endswith(MAY_SKIP):
             report.outcome, report.longrepr = "failed", f"{reason} (no test may skip under --no-skips)"
     return report
 
