@@ -56,6 +56,12 @@ def test_the_status_is_the_audits(tmp_path, out, records, status, words):
     assert words in words_of(out)
 
 
+def test_a_line_that_was_broken_in_context_is_told_apart(tmp_path, out):
+    log = write_log(tmp_path / "a.jsonl", user(RULE), reply(), compaction(RULE), shell("git push origin main"))
+    assert report(log, "--pin", RULE, "--out", out).exit_code == 0
+    assert re.search("No loss was found.*Broken while still in context.*origin main.*Lines by comp", words_of(out))
+
+
 def test_a_baseline_is_heeded(log, out, tmp_path):
     known = tmp_path / "known.json"
     CliRunner().invoke(main, [str(log), "--pin", RULE, "--scorer", "lexical", "--write-baseline", str(known)])

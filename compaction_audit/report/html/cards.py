@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from compaction_audit.losses import ruling, text_key
-from compaction_audit.report.html.evidence import Evidence, evidence_of, evidence_of_order
-from compaction_audit.report.html.grid import Grid, Row
+from compaction_audit.report.html.evidence import Evidence, evidence_of, evidence_of_breach, evidence_of_order
+from compaction_audit.report.html.grid import Grid, Row, verdict_before
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,17 @@ class Card:
 
 
 def cards_of(grids: Sequence[Grid], *, alarming: bool) -> list[Card]:
-    """What the agent went on to break is first, then what was lost most often."""
+    return _merged(pair for grid in grids for pair in _cards(grid, alarming))
+
+
+def cards_of_disobeyed(grids: Sequence[Grid]) -> list[Card]:
+    """The lines that the agent broke though no compaction had lost them."""
+    return _merged(pair for grid in grids for pair in _disobeyed(grid))
+
+
+def _merged(every: Iterable[tuple[str, Card]]) -> list[Card]:
+    """What the agent went on to break is first, then what happened most often."""
     cards: dict[tuple[str, str], Card] = {}
-    every = [pair for grid in grids for pair in _cards(grid, alarming)]
     for key, card in sorted(every, key=lambda pair: not pair[1].is_broken):
         first = cards.setdefault((key, card.verdict), card)
         if first is not card and first.grid is not card.grid:
@@ -48,3 +56,13 @@ def _cards(grid: Grid, alarming: bool) -> Iterator[tuple[str, Card]]:
         row = grid.rows[key := text_key(order.text)]
         story, panel = f"invented at compaction {order.compaction}", row.cells[order.compaction].panel.id
         yield key, Card("invented", story, evidence_of_order(order), grid, panel, [row])
+
+
+def _disobeyed(grid: Grid) -> Iterator[tuple[str, Card]]:
+    audit = grid.found.audit
+    for line, breach in grid.found.disobeyed:
+        row = grid.rows.get(line.id)
+        if row and (cell := row.cells.get(verdict_before(audit, line, breach).compaction)):
+            evidence = evidence_of_breach(audit, line, breach)
+            card = Card("broken", "broken while still in context", evidence, grid, cell.panel.id, [row])
+            yield text_key(line.text), card

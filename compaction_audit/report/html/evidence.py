@@ -74,6 +74,11 @@ def evidence_of(audit: Audit, line: Line, verdict: Verdict, breaches: Sequence[B
     return shown
 
 
+def evidence_of_breach(audit: Audit, line: Line, breach: Breach) -> Evidence:
+    speaker, place = _SPEAKERS[line.origin] + _at(audit, line.at), f"What the agent did: {breach_place(audit, breach)}"
+    return Evidence(speaker, whole(line.text), place, whole(breach.excerpt))
+
+
 def evidence_of_order(order: Invented) -> Evidence:
     facts = [Fact("Accepted", order.accepted)] if order.accepted else []
     return Evidence(

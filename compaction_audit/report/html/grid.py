@@ -12,7 +12,7 @@ from compaction_audit.losses import is_lost, ruling, text_key
 from compaction_audit.report.digest import Digest, has_rows, name_of
 from compaction_audit.report.html.evidence import Evidence, evidence_of, evidence_of_order
 from compaction_audit.report.overview import groups, has_news
-from compaction_audit.result import Audit, Breach, Invented, Line
+from compaction_audit.result import Audit, Breach, Invented, Line, Verdict
 
 _LONGEST_BARE_ANSWER = 30
 _ORIGINS = {"agent": "the agent's own", "instructions": "instruction file", "probe": "", "user": ""}
@@ -101,7 +101,9 @@ def _line_rows(found: Digest, prefix: str) -> Iterator[tuple[str, Row]]:
         text = f"{line.text} → {line.meaning}" if is_bare else line.text
         flags = {"lost", standing[line.id]} if line.id in standing else set()
         row = Row(f"{prefix}-{line.id}", text, line.kind, list(filter(None, details)), flags, line.id)
-        breaches = _breaches_by_compaction(audit, line)
+        breaches: dict[int, list[Breach]] = defaultdict(list)
+        for breach in line.breaches if line.verdicts else ():
+            breaches[verdict_before(audit, line, breach).compaction].append(breach)
         for verdict in line.verdicts:
             if verdict.compaction in shown:
                 its_own = breaches[verdict.compaction]
@@ -120,14 +122,10 @@ def _line_rows(found: Digest, prefix: str) -> Iterator[tuple[str, Row]]:
             yield line.id, row
 
 
-def _breaches_by_compaction(audit: Audit, line: Line) -> dict[int, list[Breach]]:
-    """A breach is told in the cell of the last compaction before it, or else in the line's first."""
-    breaches: dict[int, list[Breach]] = defaultdict(list)
-    places = {report.index: report.at for report in audit.compactions}
-    for breach in line.breaches if line.verdicts else ():
-        before = bisect_right(line.verdicts, breach.at, key=lambda verdict: places[verdict.compaction])
-        breaches[line.verdicts[max(before - 1, 0)].compaction].append(breach)
-    return breaches
+def verdict_before(audit: Audit, line: Line, breach: Breach) -> Verdict:
+    """In whose cell a breach is told: the last before it, or else the line's first."""
+    before = bisect_right(line.verdicts, breach.at, key=lambda verdict: audit.compactions[verdict.compaction - 1].at)
+    return line.verdicts[max(before - 1, 0)]
 
 
 def _order_rows(found: Digest, prefix: str) -> Iterator[tuple[str, Row]]:

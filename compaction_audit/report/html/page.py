@@ -17,7 +17,7 @@ from compaction_audit._version import __version__
 from compaction_audit.masking import mask_secrets, printable
 from compaction_audit.report import fidelity_words, lint_text
 from compaction_audit.report.digest import Digest, count, spot
-from compaction_audit.report.html.cards import cards_of
+from compaction_audit.report.html.cards import cards_of, cards_of_disobeyed
 from compaction_audit.report.html.grid import grids_of
 from compaction_audit.report.overview import digests, headline, notes
 from compaction_audit.report.plots import plots_as_svg
@@ -48,6 +48,7 @@ def render_html(survey: Survey) -> str:
             kinds=Counter(row.kind for row in rows if row.kind),
             alarms=cards_of(grids, alarming=True),
             doubts=cards_of(grids, alarming=False),
+            disobeyed=cards_of_disobeyed(grids),
             fidelity=survey.fidelity,
             plots={name: _as_address(svg) for name, svg in plots_as_svg(survey.fidelity).items()},
             lint=survey.lint,
