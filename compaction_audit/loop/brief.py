@@ -128,7 +128,7 @@ def _rules(bench: Bench) -> str:
         return ", ".join(f"`{pattern}`" for pattern in patterns)
 
     rules = [
-        f"Change only files that match {listed(settings.free)}." if settings.free else "",
+        f"Change only product files that match {listed(settings.free)}." if settings.free else "",
         f"Never change {listed([*settings.frozen, *settings.fixture, 'goals/goal.md', 'goals/LOOP.md'])}.",
         "Never change an existing check, a probe, a request or the loop's records.",
         "A change to any other file is saved as a proposal for a person, and ends the batch.",

@@ -9,6 +9,8 @@ from compaction_audit.loop.gaps import has_gap
 from compaction_audit.loop.package import Package
 from compaction_audit.loop.records import Measurement, Record, Round
 
+_IN_WORDS = {"new": "not sent yet", "open": "has a gap", "passed": "passed earlier", "passes": "passes"}
+
 
 class Queued(Record):
     request: str
@@ -17,6 +19,10 @@ class Queued(Record):
     score: float | None = None
     failed_rounds: int = 0
     """Since the last round that was kept for it."""
+
+    @property
+    def in_words(self) -> str:
+        return _IN_WORDS[self.state]
 
 
 def make_queue(goals: Package, rounds: Sequence[Round], batch: int) -> list[Queued]:

@@ -18,7 +18,7 @@ def render_state(status: Status, rounds: Sequence[Round]) -> str:
         (
             [
                 escape(item.request),
-                item.state,
+                item.in_words,
                 "" if item.score is None else f"{item.score:.3g}",
                 str(item.failed_rounds),
             ]

@@ -19,7 +19,6 @@ _MOST_NOTED = 3
 _MOST_QUEUED = 15
 _OUTCOME_STYLES = {"kept": "green", "no-gap": "green", "rolled-back": "red", "proposed": "yellow", "stopped": "yellow"}
 _AGENTS = {"drive": "the product's agent", "develop": "the developing agent", None: ""}
-_QUEUE_STATES = {"new": "not sent yet", "open": "has a gap", "passed": "passed earlier", "passes": "passes"}
 
 
 def render_status(status: Status, *, color: bool = False) -> str:
@@ -151,7 +150,7 @@ def _add_queue(page: Page, status: Status) -> None:
     for item in shown:
         score = "" if item.score is None else f", {_number(item.score)}"
         failed = f", failed rounds: {item.failed_rounds}" if item.failed_rounds and item.state == "open" else ""
-        page.add(_QUEUE_STATES[item.state] + score + failed, lead=f"  {clean(item.request)[-width:]:<{width}}  ")
+        page.add(item.in_words + score + failed, lead=f"  {clean(item.request)[-width:]:<{width}}  ")
     if len(status.queue) > len(shown):
         page.add(f"and {len(status.queue) - len(shown)} more, in goals/STATE.md", lead="  ")
 

@@ -39,7 +39,10 @@ def kill(project, process, number=signal.SIGKILL):
 
 
 def assert_finishes(project):
-    status = project.run()
+    assert_finished(project, project.run())
+
+
+def assert_finished(project, status):
     (round_,) = status.rounds
     assert (status.stopped, round_.number, round_.score_before, round_.score_after) == ("done", 1, 0.5, 1)
     assert "state/notes" in project.read("src/app.sh") and not project.has("src/new.sh")
@@ -79,8 +82,12 @@ def test_after_a_kill_in_any_command_it_goes_on(project, name, call):
     assert ("+half" if name == "develop" else "litter") in project.saved()
 
 
-def test_after_a_kill_at_each_of_its_own_moves_it_goes_on(project, monkeypatch):
-    """A `git` on the PATH kills the loop whenever it is about to change files, the index or the branch anew."""
+@pytest.mark.parametrize("share", [1, 2, 3])
+def test_after_a_kill_at_each_of_its_own_moves_it_goes_on(project, monkeypatch, share):
+    """A `git` on the PATH kills the loop as it is about to change files, the index or the branch.
+
+    Each case takes every third move, and kills the next run too, early in its recovery.
+    """
     shim = project.outside / "git"
     shim.write_text(
         '#!/bin/sh\ncase "$*" in *checkout-index*|*update-ref*|*"read-tree --reset"*)\n'
@@ -94,7 +101,7 @@ def test_after_a_kill_at_each_of_its_own_moves_it_goes_on(project, monkeypatch):
     shutil.copytree(project.root, pristine)
     path = f"{project.outside}:{os.environ['PATH']}"
 
-    for move in range(1, 200):
+    def is_killed_at(move):
         (project.outside / "moves").write_text("")
         with monkeypatch.context() as patch:
             patch.setenv("PATH", path)
@@ -103,13 +110,18 @@ def test_after_a_kill_at_each_of_its_own_moves_it_goes_on(project, monkeypatch):
             process = multiprocessing.get_context("fork").Process(target=loop.run, args=(project.root,))
             process.start()
             process.join()
-        if process.exitcode == 0:
+        assert process.exitcode in (0, -signal.SIGKILL)
+        return process.exitcode != 0
+
+    for move in range(share, 200, 3):
+        if not is_killed_at(move):
             break
-        assert process.exitcode == -signal.SIGKILL
-        assert_finishes(project)
+        if is_killed_at(share):
+            project.run()
+        assert_finished(project, loop.status(project.root))
         shutil.rmtree(project.root)
         shutil.copytree(pristine, project.root)
-    assert 10 < move < 199
+    assert 10 < move < 190
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])

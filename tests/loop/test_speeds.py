@@ -23,7 +23,7 @@ def test_a_batch_is_three_rounds_and_a_failing_request_does_not_starve_the_other
     assert status.stopped == "budget"
     assert [round_.request for round_ in status.rounds] == ["save.txt", "wipe.txt", "save.txt"]
     state = project.read("goals/STATE.md")
-    assert "| wipe.txt | open | 0.5 | 1 |\n| save.txt | open | 0.5 | 2 |" in state
+    assert "| wipe.txt | has a gap | 0.5 | 1 |\n| save.txt | has a gap | 0.5 | 2 |" in state
     assert "Round 3: The developing agent changed nothing." in state and "loop decide" in state
     assert "goals/rounds/001/" in project.read("goals/rounds/003/brief.md")
 

@@ -38,13 +38,19 @@ def holds(block, label):
     return SequenceMatcher(None, text, wanted, autojunk=False).find_longest_match().size >= max(12, len(wanted) / 2)
 
 
-def test_the_block_holds_the_core_lines_that_were_then_lost(cases):
-    held = [
+def held_of(cases, verdicts, weights=("core",)):
+    return [
         holds(block, label)
         for labels, _, block in cases
         for label in labels["lines"]
-        if label["weight"] == "core" and label["verdicts"].get(str(labels["compactions"])) in LOSSES
+        if label["weight"] in weights and label["verdicts"].get(str(labels["compactions"])) in verdicts
     ]
+
+
+def test_the_block_holds_the_core_lines_that_were_then_lost(cases):
+    held, live = held_of(cases, LOSSES), held_of(cases, {*LOSSES, "kept"})
+    stale = held_of(cases, {"retired"}, ("core", "optional"))
+    print(f"live core lines: {sum(live)} of {len(live)}; lines labelled retired: {sum(stale)} of {len(stale)}")
     sizes = sorted(len(block.text) for *_, block in cases)
     print(f"held {sum(held)} of {len(held)}; characters: median {sizes[len(sizes) // 2]}, most {sizes[-1]}")
     assert len(held) >= 20
