@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-WORKER_BYTES = {"semantic": 1600 * 2**20, "lexical": 300 * 2**20}
+WORKER_BYTES = {"semantic": 2200 * 2**20, "lexical": 300 * 2**20}
 
 _START_SECONDS = 1.0
 _START_SECONDS_WITH_MODELS = 12.0

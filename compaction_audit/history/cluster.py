@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import pickle
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from queue import Empty, SimpleQueue
@@ -35,15 +36,30 @@ def connect(address: str) -> Iterator[Any]:
     hint = "give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
     if not address.strip():  # Dask would start a cluster of its own.
         raise InputError("--scheduler got no address", hint=hint)
-    try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="compaction-audit")
-    except Exception as error:  # Dask raises a different error for every way of failing to connect.
-        raise InputError(f"no Dask scheduler answers at {address} ({type(error).__name__})", hint=hint) from None
-    try:
-        yield client
-    finally:
-        with suppress(Exception):
-            client.close(timeout=CONNECT_SECONDS)
+    with _dask_kept_quiet():
+        try:
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="compaction-audit")
+        except Exception as error:  # Dask raises a different error for every way of failing to connect.
+            raise InputError(f"no Dask scheduler answers at {address} ({type(error).__name__})", hint=hint) from None
+        try:
+            yield client
+        finally:
+            with suppress(Exception):
+                client.close(timeout=CONNECT_SECONDS)
+
+
+@contextmanager
+def _dask_kept_quiet() -> Iterator[None]:
+    """It logs a traceback for each broken connection. Our own error names the cause."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return not record.exc_info or bool(os.environ.get("COMPACTION_AUDIT_DEBUG"))
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(is_shown)
+            stack.callback(handler.removeFilter, is_shown)
+        yield
 
 
 def run_on_cluster(tasks: Iterator[Task], job: Job, client: Any) -> Generator[Done]:

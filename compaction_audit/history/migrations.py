@@ -22,7 +22,7 @@ def m001_audits(db: Database) -> None:
         {"id": int, "session": str, "format": str, "path": str, "floor": str, "signature_id": int}
         | {"title": str, "profile": str, "source": str, "job": str, "model": str, "agent_version": str}
         | {"started": str, "ended": str, "messages": int, "compactions": int, "window_tokens": int, **_TOKENS}
-        | {"settings_id": int, "stored": str, "tool_version": str, "probes_hash": str}
+        | {"settings_id": int, "settings_file": str, "stored": str, "tool_version": str, "probes_hash": str}
         | {"digest": str, "seen_digest": str, "details": str},
         pk="id",
         foreign_keys=[("signature_id", "signatures", "id"), ("settings_id", "settings", "id")],

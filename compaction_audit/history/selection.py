@@ -55,6 +55,7 @@ class Stored:
     signature_id: int
     probes_hash: str | None
     settings: int | None
+    settings_file: str | None
     trigger: str | None
     profile: str | None
     source: str | None
@@ -102,8 +103,8 @@ class Records:
         self._signatures = list(db.query("select * from signatures order by last_used desc"))
         query = """
             select coalesce(time, c.stored) as moment, time is not null, audit_id, compaction, carried, survived,
-                unknown, alarms, tokens_before, signature_id, probes_hash, c.settings_id, "trigger",
-                profile, source, job, model, format, agent_version, session, path
+                unknown, alarms, tokens_before, signature_id, probes_hash, c.settings_id, settings_file,
+                "trigger", profile, source, job, model, format, agent_version, session, path
             from compactions c join audits a on a.id = audit_id order by moment, audit_id, compaction"""
         self.compactions = [Stored(datetime.fromisoformat(time), *rest) for time, *rest in db.execute(query)]
 

@@ -101,6 +101,7 @@ class Store:
         return self._rows(query, json.dumps(facts.marks), facts.marks[-1], *place, facts.digest)
 
     def _audit_row(self, audit: Audit, facts: Facts, related: Sequence[Row], own: Row | None) -> Row:
+        file = settings_file(audit)
         earlier = next((row for row in related if row["compactions"] >= len(audit.compactions)), {})
         row = to_row(audit) | {
             "id": own and own["id"],
@@ -113,6 +114,7 @@ class Store:
             "compactions": len(audit.compactions),
             "window_tokens": storable(facts.window_tokens) or _first(related, "window_tokens"),
             "settings_id": earlier.get("settings_id") or self._settings_id(audit) or _first(related, "settings_id"),
+            "settings_file": real_path(str(file)) if file else _first(related, "settings_file"),
             "stored": stamp(datetime.now(UTC)),
             "tool_version": __version__,
             "probes_hash": self._job.settings.probes_hash,
@@ -120,7 +122,7 @@ class Store:
             "seen_digest": own and own["seen_digest"],
         }
         # A state.db that was copied out of its home no longer shows whose it is.
-        if audit.profile == "default" and audit.format == "hermes" and settings_file(audit) is None:
+        if audit.profile == "default" and audit.format == "hermes" and file is None:
             row["profile"] = _first(related, "profile") or row["profile"]
         return row | _fullest(facts.tokens, related)
 

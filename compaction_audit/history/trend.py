@@ -161,13 +161,13 @@ def _lost_line(name: str, text: str, kind: str, losses: Sequence[tuple[Stored, s
 
 
 def _settings_changes(records: Records, selected: Sequence[Stored]) -> list[SettingsChange]:
-    latest: dict[tuple[str, str | None], int] = {}
+    latest: dict[str | None, int] = {}
     changes = []
     for one in selected:
         if one.settings is None:
             continue
-        before = latest.get((one.format, one.profile), one.settings)
-        latest[one.format, one.profile] = one.settings
+        before = latest.get(one.settings_file, one.settings)
+        latest[one.settings_file] = one.settings
         if before != one.settings:
             changed = changed_settings(records.settings[before], records.settings[one.settings])
             changes.append(SettingsChange(one.time, one.format, one.profile, (before, one.settings), changed))

@@ -139,7 +139,7 @@ def test_a_scheduler_that_goes_away_is_no_pass(tmp_path, start):
         process = start(write_logs("a"), *LEXICAL, "--scheduler", empty.scheduler_address)
         wait_for(lambda: empty.scheduler.tasks)
     status, out, err = finish(process)
-    assert (status, out, "the cluster failed" in err, "Traceback" in err) == (3, "", True, False)
+    assert (status, out, "the cluster failed" in err, "Traceback" in err) == (3, "", True, False), err
 
 
 def test_an_address_where_nothing_answers_is_named(monkeypatch):

@@ -77,6 +77,17 @@ def test_history_names_a_change_of_settings():
     assert "compression.threshold 0.3 -> 0.9" in run("history", "history.db").stdout
 
 
+def test_two_homes_with_other_settings_are_no_change():
+    for name, threshold in (("one", "0.3"), ("two", "0.9")):
+        with Home(name, config=CONFIG.replace("0.3", threshold)) as home:
+            chat = home.chat(name)
+            chat.work(3)
+            chat.compact(KEEPS)
+    run("one", "two", *DB)
+    _, trend = run_json("history", "history.db")
+    assert (trend["totals"]["compactions"], trend["settings_changes"]) == (2, [])
+
+
 def test_text_from_a_log_cannot_drive_the_terminal():
     line = "Never [bold]push\x1b[2J to main"
     log = write_log(Path("a.jsonl"), LOSES_BOTH, said=line, id="run\x1b]0;x\x07", profile="p\x1b[2J")

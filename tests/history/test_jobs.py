@@ -108,6 +108,21 @@ def test_a_crash_in_one_conversation_spares_the_others_and_is_tried_again(monkey
     assert (status, sessions(report)) == (0, ["second"])
 
 
+def test_a_run_stopped_inside_a_hermes_home_resumes(monkeypatch, assessed):
+    def interrupted(trace, *args, **options):
+        if len(assessed) == 2:
+            raise KeyboardInterrupt
+        return assess(trace, *args, **options)
+
+    census, assess = lived_in_home(Path("hermes"), days=4), runner.assess
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "assess", interrupted)
+        assert run("hermes", *DB).exit_code == 130
+    run("hermes", *DB)
+    assert len(assessed) == column("select count(*) from audits where compactions")[0] > 2
+    assert (counts()["audits"], counts()["compactions"]) == (census.conversations, census.compactions)
+
+
 def test_a_crash_in_a_reader_costs_one_log(monkeypatch):
     read = runner.read_traces
     monkeypatch.setattr(runner, "read_traces", lambda path, **only: 1 / 0 if "bad" in path else read(path, **only))
