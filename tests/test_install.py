@@ -149,3 +149,15 @@ class TestSetup:
         (tmp_path / ".venv" / "hermes").mkdir(parents=True)
         assert setup()[0] == 0
         assert (tmp_path / ".venv" / "hermes").is_dir()
+
+
+def test_in_ci_a_test_may_not_skip_for_want_of_a_program(tmp_path):
+    shutil.copy(ROOT / "tests" / "conftest.py", tmp_path)
+    (tmp_path / "test_skips.py").write_text(
+        "import pytest\n"
+        "def test_browser(): pytest.skip('Chromium is not installed')\n"
+        "def test_logs(): pytest.skip('../shared is absent')\n"
+    )
+    done = run(sys.executable, "-m", "pytest", "-q", "--no-skips", cwd=tmp_path)
+    assert "FAILED test_skips.py::test_browser" in done.stdout
+    assert "1 failed, 1 skipped" in done.stdout
