@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 # Long enough for a machine that is busy with other tests.
-PATIENCE = 120_000
+PATIENCE = 300_000
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ class Pager {
   constructor(list) {
     this.items = [...list.children];
     this.page = Number(list.dataset.page);
+    list.classList.add("paged");
     this.button = list.nextElementSibling;
     this.button.addEventListener("click", () => {
       const next = this.matching[this.limit];
