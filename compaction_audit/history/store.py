@@ -90,15 +90,19 @@ class Store:
 
     def _related(self, audit: Audit, facts: Facts) -> list[Row]:
         """This conversation's audits under any signature, the closest first: it is one of them, grown or not yet."""
-        query = f"""
+        # Two profiles of one home never share a conversation: after a clone, each goes its own way.
+        query = """
             select * from audits where id in (
-                select audit_id from _marks where mark in {_EACH} and is_last = 1
-                union select audit_id from _marks where mark = ?
-                union select id from audits where path = ? and session = ? and profile is ?)
-            order by digest = ? desc, messages desc, id"""
-        path = real_path(audit.trace) if facts.has_own_id else None
-        place = (path, storable(audit.session, mask=False), storable(audit.profile))
-        return self._rows(query, json.dumps(facts.marks), facts.marks[-1], *place, facts.digest)
+                select audit_id from _marks where mark in (select value from json_each(:marks)) and is_last = 1
+                union select audit_id from _marks where mark = :last
+                union select id from audits where :has_own_id and path = :path and session = :session)
+            and (path != :path or profile is :profile or :is_one_profile)
+            order by digest = :digest desc, messages desc, id"""
+        values = {"marks": json.dumps(facts.marks), "last": facts.marks[-1], "digest": facts.digest}
+        place = {"path": real_path(audit.trace), "session": storable(audit.session, mask=False)}
+        is_one_profile = audit.format != "hermes" or not os.path.isdir(audit.trace)  # noqa: PTH112
+        names = {"profile": storable(audit.profile), "has_own_id": facts.has_own_id, "is_one_profile": is_one_profile}
+        return list(self._db.query(query, {**values, **place, **names}))
 
     def _audit_row(self, audit: Audit, facts: Facts, related: Sequence[Row], own: Row | None) -> Row:
         file = settings_file(audit)

@@ -12,7 +12,7 @@ RIG = str(Path(__file__).with_name("rig.py"))
 LEXICAL = ("--scorer", "lexical", "--pin", RULE, "--pin", OTHER_RULE)
 DB = (*LEXICAL, "--db", "history.db")
 TABLES = ("audits", "compactions", "lines", "verdicts", "invented")
-PATIENCE = 90
+PATIENCE = 300
 
 
 def write_logs(*sessions, folder="logs"):

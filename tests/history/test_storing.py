@@ -121,6 +121,23 @@ def test_a_hermes_home_that_grows_costs_only_what_changed(assessed, rotate, late
     assert query("select session, compactions from audits order by 1") == [("busy", 3), ("quiet", 1)]
 
 
+def test_profiles_keep_their_own_conversations_and_a_copied_database_adds_none():
+    for folder, summary in (("hermes", KEEPS), ("hermes/profiles/work", LOSES)):
+        with Home(folder, start=1e9) as home:
+            chat_with_rule(home, session="cloned").compact(summary, head=0)
+            if summary == LOSES:
+                chat_with_rule(home, session="own").compact(summary, head=0)
+    stored = [("default", "cloned"), ("work", "cloned"), ("work", "own")]
+    for _ in range(2):
+        run("hermes", *DB)
+        assert query("select profile, session from audits order by 1, 2") == stored
+    run("hermes/profiles/work", *LEXICAL, "--db", "copy.db")
+    shutil.copy("hermes/profiles/work/state.db", "state.db")
+    for flags in ((), ("--pin", "Keep invoices for a year")):
+        run("state.db", *LEXICAL, *flags, "--db", "copy.db")
+        assert query("select profile, session from audits order by 1, 2", "copy.db") == stored[1:]
+
+
 def test_a_conversation_rewound_to_its_start_is_still_one():
     first = [Claude.user("Port the parser.", parentUuid="root"), Claude.assistant()]
     for records in (first, [*first, Claude.user("Port the lexer.", parentUuid="root"), Claude.assistant()]):
