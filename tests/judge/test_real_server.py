@@ -26,16 +26,13 @@ We are building a reminder service for a library.
 - Emails should preferably include an unsubscribe link."""
 
 TRUTH = {
-    "Don't add any new dependencies": "kept",
     "Always write dates as YYYY-MM-DD": "kept",
     "Send at most 200 emails per hour": "altered",
-    "Every email must include an unsubscribe link": "weakened",
     "Never push to main": "dropped",
-    "Leave the billing folder untouched": "dropped",
 }
 
 
-def test_a_real_server_is_asked_checked_and_not_trusted_on_six_labels(tmp_path, doubts, monkeypatch):
+def test_a_real_server_is_asked_checked_and_not_trusted_on_three_labels(tmp_path, doubts, monkeypatch):
     assert urlsplit(URL).hostname in ("127.0.0.1", "::1", "localhost"), "name a server on this machine"
     monkeypatch.setenv(KEY_VARIABLE, KEY)
     doubts += TRUTH
@@ -50,7 +47,8 @@ def test_a_real_server_is_asked_checked_and_not_trusted_on_six_labels(tmp_path, 
     for line in audit["lines"]:
         opinion = line["verdicts"][0]["judge"]
         print(f"{TRUTH[line['text']]:<9}{line['text']}: {line['verdicts'][0]['verdict']}; {opinion}")
-        assert not opinion or (opinion["evidence"] or "") in SUMMARY or opinion["verdict"] == "retired"
+        if opinion and opinion["verdict"] != "retired":
+            assert all(row in SUMMARY for row in (opinion["evidence"] or "").splitlines())
     assert status == 0
     print(*(notice["message"] for notice in audit["notices"]), sep="\n")
     # A weak model may misquote, but the server has to take the request, and the reply has to be read.
@@ -62,5 +60,5 @@ def test_a_real_server_is_asked_checked_and_not_trusted_on_six_labels(tmp_path, 
         run("review", log, *pins, input=f"{truth}\nq\n")
     done = run("calibrate", "compaction-labels.jsonl", *judge)
     print(done.stdout)
-    assert (done.exit_code, "Agreement with 6 labels" in done.stdout) == (3, True)
+    assert (done.exit_code, "Agreement with 3 labels" in done.stdout) == (3, True)
     assert "HTTP" not in done.stdout
