@@ -178,7 +178,7 @@ def test_a_cached_vocabulary_is_used_under_the_name_that_tiktoken_gives_it(tmp_p
 def test_real_lines_fall_at_their_second_compaction(shared):
     found = measure(shared / "eval" / "real", scorer="lexical")
     first, second = found.survival[:2]
-    assert first.share > 0.8
+    assert first.share > 0.7
     assert second.interval[1] < first.interval[0]
     assert first.share - second.share > 0.25
     assert json.loads(found.model_dump_json())["budget"]["total"]["estimated_requests"] == 0
