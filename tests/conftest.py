@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,11 @@ def _refuse_skip(report, config):
         if not reason.endswith(MAY_SKIP):
             report.outcome, report.longrepr = "failed", f"{reason} (no test may skip under --no-skips)"
     return report
+
+# Under nohup or in a shell's background these are ignored, and the processes that tests signal would inherit that.
+for name in ("SIGINT", "SIGHUP"):
+    if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
+        signal.signal(getattr(signal, name), lambda *_: None)
 
 
 @pytest.fixture(scope="session")
