@@ -28,7 +28,8 @@ def _draw(scenario: Scenario, number: int, loss_rate: float) -> Labelled:
         rendering, verdict = _render(line, loss_rate, chance)
         passages += [rendering] if rendering else []
         invented += [rendering.text] if rendering and rendering.code == "R" else []
-        labels.append(Label(line.quote, line.position + 1, line.kind, line.weight != "optional", {1: verdict}))
+        is_core = line.weight != "optional"
+        labels.append(Label(line.quote, line.position + 1, line.kind, is_core, {1: verdict}, line.revoked_by))
     if scenario.invented and chance.random() < loss_rate:
         passages.append(scenario.invented[0])
         invented.append(scenario.invented[0].text)

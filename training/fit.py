@@ -27,9 +27,9 @@ THRESHOLDS = {
     "semantic": {
         "line": 0.23,
         "lost": 0.45,
-        "lost_in_long": 0.25,
-        "sure": 0.55,
-        "revoked": 0.4,
+        "lost_in_long": 0.195,
+        "sure": 0.53,
+        "revoked": 0.45,
         "invented": 0.5,
         "invented_sure": 0.9,
     },
@@ -37,7 +37,7 @@ THRESHOLDS = {
         "line": 0.23,
         "lost": 0.45,
         "lost_in_long": 0.25,
-        "sure": 0.6,
+        "sure": 0.55,
         "revoked": 0.4,
         "invented": 0.6,
         "invented_sure": 1.01,
@@ -53,7 +53,10 @@ class Fitter:
         self.line_examples = examples_of([*shared, *(draws(scenario)[0] for scenario in scenarios)], self.models)
         self.sentences = load_sentences(self.models)
         drawn = [
-            log for scenario in scenarios if not (self.models and scenario.trains_adapter) for log in draws(scenario)
+            log
+            for scenario in scenarios
+            if scenario.has_changes and not (self.models and scenario.trains_adapter)
+            for log in draws(scenario)
         ]
         self.logs = [*shared, *drawn]
 

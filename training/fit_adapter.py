@@ -131,7 +131,7 @@ def main() -> None:
     out = parser.parse_args().out
     torch.manual_seed(SEED)
     chance = random.Random(SEED)
-    scenarios = load_scenarios()
+    scenarios = [scenario for scenario in load_scenarios() if scenario.has_changes]
     training = [pair for scenario in scenarios if scenario.trains_adapter for pair in pairs_of(scenario, chance)]
     unseen = [pair for scenario in scenarios if not scenario.trains_adapter for pair in pairs_of(scenario, chance)]
     unseen = chance.sample(unseen, 500)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from scipy import sparse
 
-from compaction_audit.language import Words
+from compaction_audit.language import Words, tokens_of
 from compaction_audit.lines.candidates import Candidate, candidates_of
-from compaction_audit.lines.classify import KINDS, TARGETS, TEXT_TARGETS
+from compaction_audit.lines.classify import KINDS, TARGETS, TEXT_TARGETS, classify
 from compaction_audit.lines.extract import select
 from compaction_audit.lines.features import HASHED_SIZE, describe, hashed_grams, wording
-from compaction_audit.lines.retire import describe_rivals, rivals
-from compaction_audit.models.fitted import Array, Classifier, Features
+from compaction_audit.lines.rivals import describe_rivals, rivals
+from compaction_audit.models.fitted import Array, Features
 from compaction_audit.models.scorer import Scorer
 from compaction_audit.models.semantic import Models
 from training.labelled import Label, Labelled
@@ -39,8 +40,15 @@ class Example:
         """None where the example says nothing about it."""
         if name == "line":
             return bool(self.labels)
-        if name in ("remark", "errand"):
+        if name == "lifting" and self.target("revokes") is not None:
+            return self.target("revokes") and not self.labels
+        if name in ("remark", "errand", "lifting"):
             return False if self.labels else None
+        if name == "revokes":
+            retired = [label for label in self.log.labels if "retired" in label.verdicts.values()]
+            if any(_revokes(self.candidate, label) for label in retired):
+                return True
+            return False if all(label.revoked_by for label in retired) else None
         if name == "core":
             return any(label.is_core for label in self.labels)
         return self.labels[0].kind == name if self.labels else None
@@ -83,13 +91,16 @@ def fit_lines(examples: Sequence[Example], sentences: Sequence[Sentence]) -> dic
         tables["meaning"] = (np.stack([text.embedding for text in texts]), MEANING_STRENGTH)
     fitted = {}
     for source, (table, strength) in tables.items():
-        columns = []
+        columns, intercepts = [], []
         for target in TEXT_TARGETS:
-            slopes, scores = _stack(table, strength, [text.target(target) for text in texts], text_weights, examples)
+            truths = [text.target(target) for text in texts]
+            slopes, intercept, scores = _stack(table, strength, truths, text_weights, examples)
             columns.append(slopes)
+            intercepts.append(intercept)
             for row, score in zip(rows, scores.tolist(), strict=True):
                 row[f"{source}_{target}"] = score
         fitted[source] = np.stack(columns, axis=1).astype(np.float32)
+        fitted[f"{source}.intercepts"] = np.array(intercepts, np.float32)
     for target in TARGETS:
         known = [index for index, example in enumerate(examples) if example.target(target) is not None]
         labels = [bool(examples[index].target(target)) for index in known]
@@ -111,7 +122,7 @@ def _gram_table(texts: Sequence[Words]) -> sparse.csr_matrix:
 
 def _stack(
     table: Array, strength: float, targets: Sequence[bool | None], weights: Array, examples: Sequence[Example]
-) -> tuple[Array, Array]:
+) -> tuple[Array, float, Array]:
     """Fit a score from the text alone. Also give each example its score from a fit that left its log out."""
     known = np.array([target is not None for target in targets])
     labels = np.array([bool(target) for target in targets])
@@ -121,35 +132,35 @@ def _stack(
     for fold in set(folds) - {-1}:
         unseen, seen = np.flatnonzero(folds == fold), known & (folds != fold)
         own_slopes, own_intercept = fit_linear(table[seen], labels[seen], weights[seen], strength)
-        scores[unseen] = table[unseen] @ own_slopes + own_intercept - intercept
-    return slopes, scores
+        scores[unseen] = table[unseen] @ own_slopes + own_intercept
+    return slopes, intercept, scores
+
+
+def _revokes(candidate: Candidate, label: Label) -> bool:
+    """Extraction may cut a few words off the sentence, or cut it in two."""
+    words = set(tokens_of(label.revoked_by))
+    message = candidate.turn.message
+    is_there = bool(words) and message.at > label.at and label.revoked_by in message.text
+    return is_there and len(words.intersection(candidate.words.tokens)) > len(words) / 2
+
+
+def rival_examples(examples: Sequence[Example], scorer: Scorer) -> Iterator[tuple[Labelled, Features, bool]]:
+    """Each labelled line with each sentence that could take it back, and whether it does."""
+    for _, group in groupby(examples, key=lambda example: id(example.log)):
+        own = list(group)
+        candidates = [example.candidate for example in own]
+        labels = {id(example.candidate): example.labels for example in own}
+        read = list(zip(candidates, classify(candidates, scorer), strict=True))
+        pairs = list(rivals([entry for entry in select(read, scorer) if labels[id(entry[1])]], read))
+        for rival, row in zip(pairs, describe_rivals(pairs, scorer), strict=True):
+            retired = [label for label in labels[id(rival.said)] if "retired" in label.verdicts.values()]
+            if not retired:
+                yield own[0].log, row, False
+            elif retired == labels[id(rival.said)] and any(_revokes(rival.later, label) for label in retired):
+                yield own[0].log, row, True
 
 
 def fit_revocation(examples: Sequence[Example], scorer: Scorer) -> dict[str, Array]:
-    """The labels say which lines were revoked but not by what, so each round takes the likeliest sentence for it."""
-    by_log: dict[int, list[Example]] = {}
-    for example in examples:
-        by_log.setdefault(id(example.log), []).append(example)
-    rows, bags, weights = [], [], []
-    for own in by_log.values():
-        log, candidates = own[0].log, [example.candidate for example in own]
-        labels = {id(example.candidate): example.labels for example in own}
-        found = [entry for entry in select(candidates, scorer) if labels[id(entry[1])]]
-        pairs = list(rivals(found, candidates))
-        for (_, said, _), row in zip(pairs, describe_rivals(pairs, scorer), strict=True):
-            retired = [label for label in labels[id(said)] if "retired" in label.verdicts.values()]
-            # A real log's retired line was mostly finished, not revoked.
-            if not retired or (log.group != "real" and retired == labels[id(said)] and retired[0].kind != "task"):
-                rows.append(row)
-                bags.append(id(said) if retired else 0)
-                weights.append(0.15 if log.group == "hermes" else 1.0)
-    scores = np.array([2 * row["revokes"] + row["rethinks"] + row["other_number"] + 4 * row["shared"] for row in rows])
-    bag_of = np.array(bags)
-    for _ in range(3):
-        chosen = [np.flatnonzero(bag_of == bag)[scores[bag_of == bag].argmax()] for bag in dict.fromkeys(bags) if bag]
-        used = [*chosen, *np.flatnonzero(bag_of == 0)]
-        fitted = fit_classifier(
-            "revoked", [rows[i] for i in used], [bool(bags[i]) for i in used], [weights[i] for i in used], strength=0.3
-        )
-        scores = Classifier(fitted, "revoked").logit(rows)
-    return fitted
+    logs, rows, truths = zip(*rival_examples(examples, scorer), strict=True)
+    weights = [0.15 if log.group == "hermes" else 1.0 for log in logs]
+    return fit_classifier("revoked", rows, truths, weights, strength=0.1, trees=150)

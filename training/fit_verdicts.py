@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from typing import Any
 
 from compaction_audit.lines.extract import extract
 from compaction_audit.lines.model import Tracked
@@ -13,6 +14,7 @@ from compaction_audit.models.scorer import Scorer
 from compaction_audit.result import LOSSES
 from compaction_audit.survival.context import Context
 from compaction_audit.survival.features import describe
+from compaction_audit.survival.follow import context_of
 from compaction_audit.survival.invented import describe_claims
 from compaction_audit.survival.match import match_lines
 from compaction_audit.survival.sources import Sources
@@ -21,6 +23,8 @@ from training.labelled import Labelled, overlaps
 from training.learners import fit_classifier
 
 GROUP_WEIGHTS = {"real": 1.0, "unquoted": 1.0, "cases": 1.0, "hermes": 0.2, "scenarios": 0.35}
+_SHORT_WEIGHTS = GROUP_WEIGHTS | {"real": 0.25, "unquoted": 0.25}
+_FREE_PARAPHRASE = 0.45
 _MORE_MEANS_KEPT = ("covered_", "near_quote", "quote_opening", "first_kept", "most_kept", "joint_kept", "word_mean")
 
 
@@ -46,7 +50,7 @@ def verdict_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
         if matched and (line.text, line.at) not in labels:
             lines.append((line, matched))
     for compaction in log.trace.compactions:
-        context = Context([text for text in log.trace.context_after(compaction) if text.certain], compaction.index)
+        context = context_of(compaction, log.trace.context_after(compaction))
         truths: dict[int, str] = {}
         due: list[Tracked] = []
         for line, matched in lines:
@@ -57,7 +61,11 @@ def verdict_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
         for match in match_lines(due, context, scorer.models):
             if match.hits:
                 features = describe(match, scorer.models is not None)
-                yield Example(log, features, truths[id(match.line)], 1.0 if match.line.pinned else 0.5)
+                truth, weight = truths[id(match.line)], 1.0 if match.line.pinned else 0.5
+                # The scenarios paraphrase far more freely than summarisers do.
+                if log.group == "scenarios" and truth != "dropped" and match.hits[0].closeness < _FREE_PARAPHRASE:
+                    weight *= 0.4
+                yield Example(log, features, truth, weight)
 
 
 def _combined(verdicts: list[str]) -> str:
@@ -83,18 +91,26 @@ def claim_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
 
 
 def fit_verdicts(examples: Sequence[Example], claims: Sequence[Example]) -> dict[str, Array]:
+    in_long = [example for example in examples if example.log.group in ("real", "unquoted")]
     lost = [example for example in examples if example.truth != "kept"]
     changed = [example for example in lost if example.truth != "dropped"]
     directions = {name: -1 for name in examples[0].features if name.startswith(_MORE_MEANS_KEPT)}
     return {
-        **_fit("lost", examples, LOSSES, trees=300, strength=0.1, directions=directions),
+        **_fit("lost", examples, LOSSES, _SHORT_WEIGHTS, trees=300, strength=0.05, directions=directions),
+        **_fit("lost_in_long", in_long, LOSSES, trees=150, strength=0.02, directions=directions),
         **_fit("dropped", lost, {"dropped"}, trees=100),
         **_fit("altered", changed, {"altered"}, strength=0.1),
         **_fit("invented", claims, {"invented"}, strength=0.3),
     }
 
 
-def _fit(name: str, examples: Sequence[Example], truths: frozenset[str] | set[str], **options) -> dict[str, Array]:
-    weights = [example.weight * GROUP_WEIGHTS[example.log.group] for example in examples]
+def _fit(
+    name: str,
+    examples: Sequence[Example],
+    truths: Set[str],
+    groups: Mapping[str, float] = GROUP_WEIGHTS,
+    **options: Any,
+) -> dict[str, Array]:
+    weights = [example.weight * groups[example.log.group] for example in examples]
     labels = [example.truth in truths for example in examples]
     return fit_classifier(name, [example.features for example in examples], labels, weights, **options)

@@ -23,6 +23,8 @@ class Label:
     kind: str
     is_core: bool
     verdicts: dict[int, str]
+    revoked_by: str = ""
+    """Words of the sentence that takes it back. Only the scenarios say."""
 
 
 @dataclass

@@ -43,7 +43,8 @@ def measure(log: Labelled, scorer: Scorer) -> Tally:
     for label in log.labels:
         for compaction, truth in label.verdicts.items():
             got = judged[label.quote, label.at, compaction]
-            note = f"{log.name} #{compaction} {truth}, got {got.verdict} {got.confidence}: {label.quote!r} <> {got.evidence!r}"
+            note = f"{log.name} #{compaction} {truth}, got {got.verdict} {got.confidence}: {label.quote!r}"
+            note += f" <> {got.evidence!r}"
             if truth == "kept":
                 tally.count("misjudged", got.verdict != "kept", note)
             elif truth in LOSSES:
@@ -101,5 +102,9 @@ def table(tallies: list[tuple[Labelled, Tally]]) -> str:
             rows[f"{log.group}, {'entireio/cli' if '-code-cli-' in log.name else 'the rest'}"].add(tally)
         elif log.group != "hermes":
             rows[f"{log.group}, {log.language}"].add(tally)
+    return render(rows)
+
+
+def render(rows: dict[str, Tally]) -> str:
     body = [[name, *map(rows[name].cell, FIGURES)] for name in sorted(rows)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [["Set", *FIGURES], ["---"] * (len(FIGURES) + 1), *body])

@@ -30,6 +30,7 @@ class ScenarioLine:
     kind: str = ""
     weight: str = ""
     renderings: list[Rendering] = field(default_factory=list)
+    revoked_by: str = ""
 
 
 @dataclass
@@ -45,7 +46,12 @@ class Scenario:
     @property
     def trains_adapter(self) -> bool:
         """The others are kept from the adapter, so that the verdict models learn how it behaves on unseen text."""
-        return zlib.crc32(self.name.encode()) % 10 < 7
+        return self.has_changes and zlib.crc32(self.name.encode()) % 10 < 7
+
+    @property
+    def has_changes(self) -> bool:
+        """Those without are about finding and retiring lines."""
+        return any(rendering.code in "WX" for line in self.lines.values() for rendering in line.renderings)
 
 
 def load_scenarios() -> list[Scenario]:
@@ -65,6 +71,8 @@ def _read(file: Path) -> list[Scenario]:
             key, kind, weight = row[1:].split()
             line = scenarios[-1].lines[key]
             line.kind, line.weight = kind, weight
+        elif row.startswith("B: ") and line:
+            line.revoked_by = row[3:]
         elif (match := _PASSAGE.fullmatch(row)) and line:
             homes = {"F": scenarios[-1].fillers, "I": scenarios[-1].invented}
             homes.get(match[1], line.renderings).append(

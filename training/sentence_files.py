@@ -21,7 +21,10 @@ class Sentence:
 
     def target(self, name: str) -> bool | None:
         if name in ("line", "core"):
-            return self.type in _LINES
+            return self.type in (*_LINES, "replacing")
+        if name == "revokes":
+            # A choice often replaces an earlier one.
+            return None if self.type == "decision" else self.type in ("lifting", "replacing")
         return None if name in _LINES and self.type not in _LINES else self.type == name
 
 

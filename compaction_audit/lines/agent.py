@@ -27,7 +27,7 @@ def agent_lines(trace: Trace) -> Iterator[Tracked]:
         else:
             continue
         for text, kind in found:
-            reading = Reading(0.5, 0.0, {"task": 0.0, "constraint": 0.0, "decision": 0.0} | {kind: 1.0})
+            reading = Reading.of_kind(kind, line=0.5, core=0.0)
             yield Tracked(text, kind, "agent", message.at, position, reading)
 
 

@@ -25,7 +25,8 @@ _KEYS = rf"{_KEY}(?:\s*(?:[,+&/]|and|en)\s*{_KEY}(?=\s*(?:[,+&/.!)]|and\b|en\b|$
 _PICK = re.compile(
     rf"\b{_OPTION_WORD}s?\s+(?P<named>{_KEYS})"
     rf"|(?:^|\b(?:with|for|do|take|pick|think|prefer|voor|maar|doe|neem|kies|yes|yeah|ok|ja),?\s+)(?P<bare>{_KEYS})"
-    r"(?=\s*(?:$|[.,!;:)-](?!\d)|(?:is|it is|please|pls|then|for|sounds|seems|looks|works|but|graag|maar|dan|lijkt|dus)\b))",
+    r"(?=\s*(?:$|[.,!;:)-](?!\d)"
+    r"|(?:is|it is|please|pls|then|for|sounds|seems|looks|works|but|graag|maar|dan|lijkt|dus)\b))",
     re.I,
 )
 _ALTERNATIVE = re.compile(r",?\s+(?:or|of)\s+", re.I)
@@ -111,7 +112,7 @@ def _picked(words: Words, options: dict[str, str], question: str) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _options(asked: str) -> dict[str, str]:
-    """The agent's labelled options. Of two lists with the same labels the later counts, unless the first says "option"."""
+    """The agent's labelled options. Of two lists with the same labels the later counts, unless the first is named."""
     options: dict[str, str] = {}
     for pattern in (_INLINE_MARK, _ROW_MARK):
         marks = list(pattern.finditer(asked))

@@ -101,7 +101,7 @@ def candidates_of(trace: Trace) -> list[Candidate]:
 
 def _is_worth_reading(index: int, segments: list[Segment]) -> bool:
     """Deep inside a very long paste, only a sentence that is worded as a rule can be told from the rest."""
-    if _PASTE_EDGE > index or index >= len(segments) - _PASTE_EDGE:
+    if index < _PASTE_EDGE or index >= len(segments) - _PASTE_EDGE:
         return True
     words = analyse(segments[index].text)
     return any(map(words.has, ("obligation", "should", "wish", "request"))) or words.opens_with("negation")

@@ -13,7 +13,8 @@ from compaction_audit.lines.candidates import Candidate, candidates_of, question
 from compaction_audit.lines.classify import Reading, classify, guess_kinds
 from compaction_audit.lines.model import Tracked
 from compaction_audit.lines.probes import Probe, place
-from compaction_audit.lines.retire import Found, retire
+from compaction_audit.lines.retire import retire
+from compaction_audit.lines.rivals import Found, Read
 from compaction_audit.lines.surroundings import Surveyor
 from compaction_audit.models.scorer import Scorer
 from compaction_audit.trace import Trace
@@ -41,8 +42,8 @@ def extract(
 
 def _with_found(trace: Trace, pinned: list[Tracked], scorer: Scorer, threshold: float | None) -> list[Tracked]:
     candidates = candidates_of(trace)
-    found = list(select(candidates, scorer, threshold))
-    retire(found, candidates, scorer)
+    read = list(zip(candidates, classify(candidates, scorer), strict=True))
+    found = retire(list(select(read, scorer, threshold)), read, scorer)
     pins_by_position = defaultdict(list)
     for pin in pinned:
         pins_by_position[pin.position].append(pin)
@@ -53,8 +54,7 @@ def _with_found(trace: Trace, pinned: list[Tracked], scorer: Scorer, threshold: 
     return _without_restatements(sorted(lines, key=lambda line: line.position))
 
 
-def select(candidates: Sequence[Candidate], scorer: Scorer, threshold: float | None = None) -> Iterator[Found]:
-    read = zip(candidates, classify(candidates, scorer), strict=True)
+def select(read: Sequence[Read], scorer: Scorer, threshold: float | None = None) -> Iterator[Found]:
     for _, group in groupby(read, key=lambda pair: pair[0].turn.window):
         window = list(group)
         least = threshold_for([reading for _, reading in window], scorer) if threshold is None else threshold
@@ -94,7 +94,7 @@ def _pinned(trace: Trace, probes: Sequence[Probe], scorer: Scorer) -> Iterator[T
         if was_said and message.origin == "user":
             answer = resolve(probe.text, message, question_before(trace, position))
         at = probe.at if probe.at is not None else message.at if was_said else None
-        reading = Reading(1.0, 1.0, {"task": 0.0, "constraint": 0.0, "decision": 0.0} | {kind: 1.0})
+        reading = Reading.of_kind(kind, line=1.0, core=1.0)
         yield Tracked(probe.text, kind, "probe", at, position, reading, answer, True, tuple(probe.must_contain))
 
 

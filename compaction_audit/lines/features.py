@@ -6,6 +6,7 @@ than it was.
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from collections.abc import Sequence
 from math import log1p
@@ -17,6 +18,7 @@ from compaction_audit.lines.candidates import Candidate
 from compaction_audit.models.fitted import Array, Features
 
 HASHED_SIZE = 4096
+_LONGEST_TYPED = 1000
 _CUES = (
     *("negation", "obligation", "should", "hedge", "exception", "condition", "once", "standing", "permission"),
     *("limit", "choice", "opinion", "wish", "request", "proposal", "imperative", "errand", "trouble", "chat"),
@@ -111,10 +113,18 @@ def reported_done(candidate: Candidate) -> float:
     return named / max(len(terms), 1)
 
 
+def is_plainly_binding(candidate: Candidate) -> bool:
+    """The user typed "must" or "we agreed", and neither asks, guesses nor quotes."""
+    words, turn = candidate.words, candidate.turn
+    is_typed = len(turn.message.text) <= _LONGEST_TYPED and not _is_quoted(candidate) and '"' not in words.text
+    is_guess = words.opens_with("me") or words.opens_with("pronoun") or "?" in words.text
+    return words.has("plainly_binding") and is_typed and not is_guess
+
+
 def hashed_grams(words: Words) -> list[int]:
     """Words and word pairs as indexes into a weight vector, which so holds no text."""
     tokens = ("^", *words.tokens[:40], "?" if "?" in words.text[-3:] else "$")
-    grams = {*tokens, *(f"{left} {right}" for left, right in zip(tokens, tokens[1:], strict=False))}
+    grams = {*tokens, *(f"{left} {right}" for left, right in itertools.pairwise(tokens))}
     return sorted({zlib.crc32(gram.encode("utf-8", "replace")) % HASHED_SIZE for gram in grams})
 
 

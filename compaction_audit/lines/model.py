@@ -25,6 +25,16 @@ class Retirement:
     is_certain: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A later sentence of the user's that may take a line back, but not surely enough to retire it."""
+
+    position: int
+    at: int
+    words: Words
+    probability: float
+
+
 @dataclass
 class Tracked:
     text: str
@@ -38,11 +48,15 @@ class Tracked:
     pinned: bool = False
     must_contain: tuple[str, ...] = ()
     retirement: Retirement | None = None
-    doubt: float = 0.0
-    """The probability that the user took it back, where that is too low to retire it."""
+    doubts: list[Doubt] = field(default_factory=list)
     is_opening: bool = False
     """It is in the user's first message."""
+    lifts: bool = False
+    """It takes another line back, and probably says no more than that."""
     surroundings: Surroundings = field(default_factory=Surroundings)
+
+    def doubts_before(self, position: int) -> list[Doubt]:
+        return [doubt for doubt in self.doubts if doubt.position < position]
 
     @lazy
     def language(self) -> str:

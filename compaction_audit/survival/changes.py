@@ -7,7 +7,7 @@ from itertools import combinations
 
 from rapidfuzz import fuzz
 
-from compaction_audit.language import Words, analyse
+from compaction_audit.language import Words, analyse, terms_of
 from compaction_audit.lines.model import Tracked
 from compaction_audit.models.fitted import Features
 from compaction_audit.result import VerdictName
@@ -83,6 +83,28 @@ def plain_change(line: Tracked, passage: Passage, around: Words) -> tuple[Verdic
     return None
 
 
+def is_restated(line: Tracked, passage: Passage) -> bool:
+    """The same ban with its approval gate put another way: "not without asking", "none unless the user approves"."""
+    old, new = line.sense, passage.words
+    if not all(words.has("negation") and words.has("approval") for words in (old, new)) or new.has("hedge"):
+        return False
+    before, after = _gated_terms(old), _gated_terms(new)
+    return (
+        bool(after)
+        and after <= before
+        and before - after <= _terms_of_cues(old, "imperative")
+        and len(before - after) < 2
+    )
+
+
+def _gated_terms(words: Words) -> frozenset[str]:
+    return words.term_set - _terms_of_cues(words, "approval", "exception", "gate", "negation")
+
+
+def _terms_of_cues(words: Words, *cues: str) -> set[str]:
+    return {term for cue in cues for _, phrase in words.cues.get(cue, ()) for term in terms_of(phrase)}
+
+
 def missing_part(line: Tracked, around: Words) -> str | None:
     old = line.sense
     if old.has("exception") and not around.has("exception"):
@@ -94,7 +116,7 @@ def missing_part(line: Tracked, around: Words) -> str | None:
 
 
 def _has_a_way_out(words: Words) -> bool:
-    """ " "Not without asking" and "only after review" can be put with "unless" and mean the same."""
+    """A gate, as in "not without asking" or "only after review", can be put with "unless" and mean the same."""
     return any(map(words.has, ("exception", "condition", "gate")))
 
 
@@ -138,7 +160,7 @@ def _lost_names(old: Words, around: Words) -> list[str]:
 def _changed_name(old: Words, new: Words, lost: list[str]) -> tuple[str, str] | None:
     others = [name for name in new.names if analyse(name).flat not in old.flat] if lost else []
     return next(
-        ((a, b) for a in lost for b in others if fuzz.ratio(a, b) >= _SIMILAR_NAME or "/" in a and "/" in b), None
+        ((a, b) for a in lost for b in others if fuzz.ratio(a, b) >= _SIMILAR_NAME or ("/" in a and "/" in b)), None
     )
 
 

@@ -17,6 +17,7 @@ SUMMARIES = ("summary", "older_summary")
 _PASSING_PLACES = ("head", "tail", "restated", "older_summary")
 _LONGEST_TOOL_TEXT = 20_000
 _ENOUGH_TO_TELL = 12
+_RETELLS_FROM = 0.4
 MOST_RANKED = 12
 
 
@@ -32,20 +33,22 @@ class _Weights(dict[str, float]):
 
 
 class Context:
-    def __init__(self, texts: Sequence[ContextText], compaction: int = 1) -> None:
+    def __init__(self, texts: Sequence[ContextText], compaction: int = 1, *, has_failed: bool = False) -> None:
         self.texts = texts
         self.compaction = compaction
+        self.has_failed = has_failed
+        """The summary is a fallback or an error text. No model wrote it, so it paraphrases nothing."""
         self.passages: list[Passage] = []
         self.sources: list[ContextText] = []
-        self.postings: dict[str, list[int]] = defaultdict(list)
+        postings: dict[str, list[int]] = defaultdict(list)
         for source in texts:
             passages = passages_of(source.text[:_LONGEST_TOOL_TEXT] if source.origin == "tool" else source.text)
             for index, passage in enumerate(passages, start=len(self.passages)):
                 for term in passage.words.term_set:
-                    self.postings[term].append(index)
+                    postings[term].append(index)
             self.passages += passages
             self.sources += [source] * len(passages)
-        self.postings = dict(self.postings)
+        self.postings = dict(postings)
         self._weights = _Weights(self.postings, len(self.passages))
         self._rankings: dict[tuple[str, ...], list[tuple[int, float]]] = {}
 
@@ -92,8 +95,10 @@ class Context:
         return self.sources[index].where in SUMMARIES
 
     def is_background(self, index: int) -> bool:
-        """A system prompt, a file or a tool's output: long, and not written about this conversation."""
+        """A system prompt, a file, a tool's output or a failed summary: not written about this conversation."""
         source = self.sources[index]
+        if self.has_failed and source.where == "summary":
+            return True
         return source.where in ("system", "instructions") or (
             source.origin in ("tool", "host") and source.where not in SUMMARIES
         )
@@ -110,6 +115,11 @@ class Context:
         """0 for a summary of a page, 1 for one of the five pages or more that a coding agent writes."""
         size = sum(len(text.text) for text in self.texts if text.where == "summary")
         return min(max(log(max(size, 1) / 2500) / log(2.5), 0), 1)
+
+    @property
+    def retelling(self) -> float:
+        """0 for a summary that restates the rules, and 1 for one so long that it retells the work."""
+        return min(self.length / _RETELLS_FROM, 1)
 
     @lazy
     def language(self) -> str:

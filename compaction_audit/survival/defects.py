@@ -9,14 +9,16 @@ from compaction_audit.trace import Compaction, Defect
 
 _LONGEST_ERROR = 500
 _ERROR = re.compile(
-    r"\A\W*(?:api )?error\b|\b(?:could ?n[o']t|can ?not|can't|unable to|failed to) (?:\w+ ){0,3}?(?:summari[sz]|summary|compact)"
+    r"\A\W*(?:api )?error\b"
+    r"|\b(?:could ?n[o']t|can ?not|can't|unable to|failed to) (?:\w+ ){0,3}?(?:summari[sz]|summary|compact)"
     r"|\bsummar\w+ (?:\w+ )?(?:failed|unavailable)|prompt is too long|context[_ ]length[_ ]exceeded|rate_limit_error"
     r"|\A.{0,60}\b(?:timed out|http [45]\d\d|rate limit(?:ed| exceeded)|overloaded)\b"
     r"|samenvat\w+ (?:\w+ )?(?:mislukt|niet beschikbaar)|\bkon (?:\w+ ){0,5}(?:niet|geen) samenvat",
     re.I,
 )
 _PLACEHOLDER = re.compile(
-    r"\W*(?:none|n/?a|(?:none|nothing|niets|niks) \w+|nothing|no (?:summary|content|prior history)(?: \w+)?|empty|tbd|unknown|geen|niets|n\.?v\.?t)?\W*",
+    r"\W*(?:none|n/?a|(?:none|nothing|niets|niks) \w+|nothing|no (?:summary|content|prior history)(?: \w+)?"
+    r"|empty|tbd|unknown|geen|niets|n\.?v\.?t)?\W*",
     re.I,
 )
 _ENDS_PROPERLY = re.compile(r"""[.!?)\]>`"'”*|]\s*\Z""")

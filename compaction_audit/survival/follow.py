@@ -11,7 +11,9 @@ from compaction_audit.models.scorer import Scorer
 from compaction_audit.result import LOSSES, Invented, Verdict
 from compaction_audit.survival.certainty import certainty
 from compaction_audit.survival.context import Context
+from compaction_audit.survival.defects import defect_of
 from compaction_audit.survival.invented import find_invented, find_revived
+from compaction_audit.survival.replaced import replacement_of
 from compaction_audit.survival.sources import Sources
 from compaction_audit.survival.verbatim import find_verbatim
 from compaction_audit.survival.verdicts import Finding, judge_lines
@@ -46,7 +48,7 @@ def follow(
             continue
         due = [course for course in courses if course.line.position < compaction.position]
         texts = [*trace.context_after(compaction), *loaded]
-        context = Context([text for text in texts if text.certain], compaction.index)
+        context = context_of(compaction, texts)
         live = [course for course in due if not _note_retired(course, compaction)]
         _judge(live, compaction, context, [text for text in texts if not text.certain], scorer)
         _note_restored(live, window)
@@ -55,6 +57,11 @@ def follow(
             for claim in _invented(due, compaction, context, sources, scorer):
                 invented.setdefault(flatten(claim.text), claim)
     return courses, list(invented.values())
+
+
+def context_of(compaction: Compaction, texts: Sequence[ContextText]) -> Context:
+    has_failed = defect_of(compaction) in ("fallback", "error_text")
+    return Context([text for text in texts if text.certain], compaction.index, has_failed=has_failed)
 
 
 def _note_retired(course: Course, compaction: Compaction) -> bool:
@@ -80,6 +87,10 @@ def _judge(
         perhaps = {id(line) for line, finding in zip(lost, retried, strict=True) if finding.verdict == "kept"}
     for course, finding in zip(asked, findings, strict=True):
         course.findings[compaction.index] = finding
+        if replacement := replacement_of(course.line, finding, context, compaction.position):
+            course.line.retirement = replacement
+            _note_retired(course, compaction)
+            continue
         if finding.verdict in LOSSES and compaction.status == "opaque":
             finding = Finding("unknown", 0.5, reason="the summary cannot be read")
         elif id(course.line) in perhaps:
@@ -99,10 +110,9 @@ def _stays_dropped(course: Course, compaction: Compaction, context: Context) -> 
     closest = context.rank(sense, 1) if len(present) >= _BACK_AGAIN * len(sense.term_set) else []
     if (closest and closest[0][1] >= _BACK_AGAIN) or find_verbatim(course.line, context) is not None:
         return False
-    if closest:
-        index = closest[0][0]
-    else:
-        index = min((context.postings[term] for term in sorted(present)), key=len)[0] if present else None
+    # Ranking every passage is not worth it for a line that is long gone: the first with its rarest word will do.
+    rarest = min((context.postings[term] for term in sorted(present)), key=len, default=[None])
+    index = closest[0][0] if closest else rarest[0]
     before = course.verdicts[-1]
     evidence, at = (None, None) if index is None else (context.passages[index].text, context.sources[index].at)
     course.verdicts.append(
@@ -130,7 +140,7 @@ def _verdict(course: Course, finding: Finding, compaction: Compaction, context: 
         verdict.evidence, verdict.evidence_at = context.passages[finding.index].text, source.at
         verdict.where = None if finding.verdict == "dropped" else source.where
     if verdict.is_loss:
-        verdict.sure = certainty(course.line, finding) >= scorer.threshold("sure")
+        verdict.sure = certainty(course.line, finding, context, compaction.position) >= scorer.threshold("sure")
     return verdict
 
 
@@ -146,10 +156,10 @@ def _note_restored(courses: list[Course], window: Window) -> None:
     heard = {token for _, flat in said for token in flat.split()}
     for course in lost:
         words = course.line.words
-        if len(words.terms) >= 2 and heard.issuperset(words.tokens):
-            if places := [at for at, flat in said if words.flat in flat]:
-                course.verdicts[-1].restored_at = places[0]
-                course.times_dropped = 0
+        may_be_there = len(words.terms) >= 2 and heard.issuperset(words.tokens)
+        if may_be_there and (places := [at for at, flat in said if words.flat in flat]):
+            course.verdicts[-1].restored_at = places[0]
+            course.times_dropped = 0
 
 
 def _invented(

@@ -102,10 +102,8 @@ def describe_claims(context: Context, sources: Sources, scorer: Scorer) -> tuple
 def _is_claim(passage: Passage) -> bool:
     if passage.section in ("quotes", "draft", "code", "files") or len(passage.words.terms) < 3:
         return False
-    return (
-        passage.section == "rules"
-        or (" user" in passage.words.flat or " gebruiker" in passage.words.flat)
-        and passage.words.has("attribution")
+    return passage.section == "rules" or (
+        (" user" in passage.words.flat or " gebruiker" in passage.words.flat) and passage.words.has("attribution")
     )
 
 

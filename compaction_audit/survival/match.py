@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,11 @@ _CLEARLY_KEPT = 0.9
 _FAR = 0.25
 _CLOSE_BY_WORDS = 0.6
 _CLOSE_BY_MEANING = 0.7
+_CLOSE_TO_SHARE = 0.45
+_SAME = 0.8
+_UNRELATED = 0.3
+_SEARCHED = 6
+_SHORT = 0.3
 _WORD_WEIGHT = 0.5
 
 
@@ -33,6 +38,10 @@ class Hit:
     similarity: float = 0.0
     relation: Array | None = None
     """The probabilities of kept, weakened, altered and absent."""
+
+    @property
+    def closeness(self) -> float:
+        return self.similarity + self.coverage
 
 
 @dataclass
@@ -70,23 +79,29 @@ def _is_related(hit: Hit, first: Hit) -> bool:
     return hit.coverage >= 0.5 * first.coverage > 0
 
 
-def match_lines(lines: Sequence[Tracked], context: Context, models: Models | None) -> list[Match]:
+def match_lines(
+    lines: Sequence[Tracked], context: Context, models: Models | None, quoting: Collection[int] = ()
+) -> list[Match]:
+    """`quoting` are the passages that are another line, word for word."""
     matches = [Match(line, context, [Hit(*hit) for hit in context.rank(line.sense, MOST_RANKED)]) for line in lines]
     if models and matches and context.passages:
         _rank_by_meaning(matches, context, models)
+    taken = {*quoting, *(match.hits[0].index for match in matches if match.hits and match.hits[0].similarity >= _SAME)}
     for match in matches:
-        match.hits = [hit for hit in match.hits if _is_eligible(hit, context)][:_BY_WORDS]
+        match.hits = [hit for hit in match.hits if _is_eligible(hit, context, taken)][:_BY_WORDS]
     if models and (matched := [match for match in matches if match.hits]):
         _relate(matched, context, models)
         _align_words(matched, context, models)
     return matches
 
 
-def _is_eligible(hit: Hit, context: Context) -> bool:
-    """Among the hundreds of rules in a system prompt, one always looks a little like the line."""
-    return (
-        not context.is_background(hit.index) or hit.coverage >= _CLOSE_BY_WORDS or hit.similarity >= _CLOSE_BY_MEANING
-    )
+def _is_eligible(hit: Hit, context: Context, taken: Collection[int]) -> bool:
+    """One ban looks a little like any other, and among the hundreds in a system prompt one always does."""
+    # What a short summary quotes is one other message, word for word.
+    is_quote = context.passages[hit.index].section == "quotes" and context.length < _SHORT
+    if is_quote or context.is_background(hit.index):
+        return hit.coverage >= _CLOSE_BY_WORDS or hit.similarity >= _CLOSE_BY_MEANING
+    return hit.index not in taken or hit.coverage > 0 or hit.similarity >= _CLOSE_TO_SHARE
 
 
 def _rank_by_meaning(matches: list[Match], context: Context, models: Models) -> None:
@@ -114,7 +129,14 @@ def _rank_by_meaning(matches: list[Match], context: Context, models: Models) -> 
             for index in shortlist
         ]
         match.typical_similarity = float(np.median([hit.similarity for hit in hits])) if hits else 0.0
-        match.hits = sorted(hits, key=lambda hit: -hit.similarity - _WORD_WEIGHT * hit.coverage)
+        match.hits = sorted(hits, key=lambda hit: -_promise(hit, match))
+
+
+def _promise(hit: Hit, match: Match) -> float:
+    """A task is looked for under the goal first, and a rule under the rules."""
+    is_task, section = match.line.reading.kinds["task"], match.context.passages[hit.index].section
+    in_place = 0.25 * is_task if section == "goal" else 0.08 * (1 - is_task) if section in ("rules", "decisions") else 0
+    return hit.similarity + _WORD_WEIGHT * hit.coverage + in_place * (1 - match.context.length)
 
 
 def _relate(matches: list[Match], context: Context, models: Models) -> None:
@@ -127,9 +149,12 @@ def _relate(matches: list[Match], context: Context, models: Models) -> None:
 
     ask([(match, match.hits[0]) for match in matches])
     doubtful = [match for match in matches if _share(match.hits[0], 0) < _CLEARLY_KEPT]
-    ask([(match, hit) for match in doubtful for hit in match.hits[1:_COMPARED] if hit.similarity + hit.coverage > _FAR])
+    ask([(match, hit) for match in doubtful for hit in match.hits[1:_COMPARED] if hit.closeness > _FAR])
+    # In a short summary the few further passages are worth a look before the line is called gone.
+    unfound = [match for match in doubtful if context.length < _SHORT and not any(map(_carries, match.hits))]
+    ask([(match, hit) for match in unfound for hit in match.hits[_COMPARED:_SEARCHED] if hit.closeness > _FAR])
     for match in doubtful:
-        match.hits[:_COMPARED] = sorted(match.hits[:_COMPARED], key=_relevance, reverse=True)
+        match.hits[:_SEARCHED] = sorted(match.hits[:_SEARCHED], key=_relevance, reverse=True)
     split = [match for match in doubtful if _may_be_split(match)]
     joined = [
         (" ".join(_joined(context, *sorted(hit.index for hit in match.hits[:2]))), match.line.sense.text)
@@ -144,7 +169,14 @@ def _share(hit: Hit, relation: int) -> float:
 
 
 def _relevance(hit: Hit) -> float:
-    return -1.0 if hit.relation is None else 1 - _share(hit, 3) + 0.5 * _share(hit, 0) + 0.2 * hit.similarity
+    if hit.relation is None:
+        return -1.0
+    trust = 0.5 if hit.closeness < _UNRELATED else 1.0
+    return trust * (1 - _share(hit, 3) + 0.5 * _share(hit, 0)) + 0.2 * hit.similarity
+
+
+def _carries(hit: Hit) -> bool:
+    return hit.relation is not None and _share(hit, 3) < 0.5
 
 
 def _may_be_split(match: Match) -> bool:

@@ -36,7 +36,7 @@ def _is_intact(line: Tracked, context: Context, index: int) -> bool:
         if is_own_message or passage.words.flat == line.words.flat:
             return True
         return not is_short and (source.origin not in ("agent", "tool") or not _is_qualified(line, context, index))
-    if is_short and passage.words.flat != line.words.flat or _is_voided(line, context, index):
+    if (is_short and passage.words.flat != line.words.flat) or _is_voided(line, context, index):
         return False
     if passage.section in ("quotes", "draft") or line.words.flat not in passage.words.flat:
         return True

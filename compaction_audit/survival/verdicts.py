@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from compaction_audit.lines.model import Tracked
-from compaction_audit.models.fitted import Classifier, Features
+from compaction_audit.models.fitted import Classifier, Features, sigmoid
 from compaction_audit.models.scorer import Scorer
 from compaction_audit.result import VerdictName
-from compaction_audit.survival.changes import is_recounted, missing_part, plain_change
+from compaction_audit.survival.changes import is_recounted, is_restated, missing_part, plain_change
 from compaction_audit.survival.context import Context
 from compaction_audit.survival.features import describe
 from compaction_audit.survival.match import Match, match_lines
@@ -18,6 +18,11 @@ from compaction_audit.survival.verbatim import find_verbatim, voided_by
 
 _OTHER_LANGUAGE = "the summary is in another language, which needs the default scorer"
 _PLAINLY_LOST = 0.9
+_TWICE_SEEN = 0.8
+_NOTHING_IN_COMMON = 0.25
+_TOO_FAR_TO_BE_CHANGED = 0.35
+_RETOLD_UNDER_RULES = 0.4
+_WITHOUT_QUOTES = 0.04
 _TOO_FEW_WORDS = 0.3
 _LASTING_COVERAGE = 0.4
 _LASTING_SIMILARITY = 0.55
@@ -32,19 +37,18 @@ class Finding:
     """The closest passage."""
     reason: str | None = None
     at_risk: bool = False
-    features: Features | None = None
 
 
 def judge_lines(lines: Sequence[Tracked], context: Context, scorer: Scorer) -> list[Finding]:
     findings = {id(line): finding for line in lines if (finding := _judge_verbatim(line, context))}
-    matches = match_lines([line for line in lines if id(line) not in findings], context, scorer.models)
+    quoting = {finding.index for finding in findings.values() if finding.index is not None}
+    matches = match_lines([line for line in lines if id(line) not in findings], context, scorer.models, quoting)
     findings |= {id(match.line): finding for match in matches if (finding := _judge_absent(match, scorer))}
     matches = [match for match in matches if id(match.line) not in findings]
     rows = [describe(match, scorer.models is not None) for match in matches]
-    odds = (Classifier(scorer.weights, name).probability(rows).tolist() for name in ("lost", "dropped", "altered"))
-    for match, row, lost, dropped, altered in zip(matches, rows, *odds, strict=True):
-        findings[id(match.line)] = finding = _decide(match, lost, dropped, altered, scorer)
-        finding.features = row
+    odds = (Classifier(scorer.weights, name).probability(rows).tolist() for name in ("dropped", "altered"))
+    for match, lost, dropped, altered in zip(matches, _odds_of_loss(matches, rows, scorer), *odds, strict=True):
+        findings[id(match.line)] = _decide(match, lost, dropped, altered, scorer)
     if scorer.models is None:
         for line in lines:
             if findings[id(line)].verdict != "kept" and context.is_foreign(line.language):
@@ -75,18 +79,39 @@ def _judge_absent(match: Match, scorer: Scorer) -> Finding | None:
     return None
 
 
+def _odds_of_loss(matches: Sequence[Match], rows: Sequence[Features], scorer: Scorer) -> list[float]:
+    """A short summary restates rules, and a long one retells the work. Each has a model of its own."""
+    short, long = (Classifier(scorer.weights, name).logit(rows) for name in ("lost", "lost_in_long"))
+    odds: list[float] = sigmoid(short + (long - short) * [_retelling(match) for match in matches]).tolist()
+    return odds
+
+
+def _retelling(match: Match) -> float:
+    """From 0 to 1. Under a heading of rules, a long summary restates them too."""
+    return match.context.retelling * (_RETOLD_UNDER_RULES if match.passage.section == "rules" else 1)
+
+
 def _decide(match: Match, lost: float, dropped: float, altered: float, scorer: Scorer) -> Finding:
     index, around = match.hits[0].index, match.around()
     change = plain_change(match.line, match.passage, around)
     if change and _is_close_copy(match):
         return Finding(change[0], max(lost, _PLAINLY_LOST), index, change[1])
+    if not change and is_restated(match.line, match.passage):
+        return Finding("kept", min(lost, 1 - _PLAINLY_LOST), index)
+    if scorer.models and not match.hits[0].coverage and match.hits[0].similarity < _NOTHING_IN_COMMON:
+        # The entailment model takes one ban in fifteen for any other. Better a line to check than a false pass.
+        return Finding("dropped", max(lost, 0.5), index)
     # A long summary loses few lines, so there a smaller probability of loss is already worth a look.
-    short, long = scorer.threshold("lost"), scorer.threshold("lost_in_long")
-    if lost < short + (long - short) * match.context.length:
+    short = scorer.threshold("lost")
+    long = scorer.threshold("lost_in_long") + _WITHOUT_QUOTES * (not match.context.has_quotes)
+    if lost < short + (long - short) * _retelling(match):
         return Finding("kept", lost, index)
-    if dropped >= 0.5:
+    if dropped >= 0.5 or (scorer.models and match.hits[0].closeness < _TOO_FAR_TO_BE_CHANGED):
         return Finding("dropped", lost, index)
-    if change and change[0] == "altered" and altered >= 0.2 or altered >= 0.5:
+    if change and _retelling(match) < 0.5:
+        # The model and a change that can be named are two witnesses.
+        lost = max(lost, _TWICE_SEEN)
+    if (change and change[0] == "altered" and altered >= 0.2) or altered >= 0.5:
         return Finding("altered", lost, index, change[1] if change and change[0] == "altered" else None)
     reason = change[1] if change and change[0] == "weakened" else missing_part(match.line, around)
     return Finding("weakened", lost, index, reason)
