@@ -25,7 +25,7 @@ from training.sentence_files import load_sentences
 
 THRESHOLDS = {
     "semantic": {
-        "line": 0.23,
+        "line": 0.24,
         "lost": 0.45,
         "lost_in_long": 0.195,
         "sure": 0.53,
@@ -36,7 +36,7 @@ THRESHOLDS = {
     "lexical": {
         "line": 0.23,
         "lost": 0.45,
-        "lost_in_long": 0.25,
+        "lost_in_long": 0.22,
         "sure": 0.55,
         "revoked": 0.4,
         "invented": 0.6,

@@ -28,6 +28,7 @@ _SAME = 0.8
 _UNRELATED = 0.3
 _SEARCHED = 6
 _SHORT = 0.3
+_ABSENT = np.array([0.0, 0.0, 0.0, 1.0])
 _WORD_WEIGHT = 0.5
 
 
@@ -42,6 +43,10 @@ class Hit:
     @property
     def closeness(self) -> float:
         return self.similarity + self.coverage
+
+    @property
+    def has_nothing_in_common(self) -> bool:
+        return not self.coverage and self.similarity < _FAR
 
 
 @dataclass
@@ -86,13 +91,17 @@ def match_lines(
     matches = [Match(line, context, [Hit(*hit) for hit in context.rank(line.sense, MOST_RANKED)]) for line in lines]
     if models and matches and context.passages:
         _rank_by_meaning(matches, context, models)
-    taken = {*quoting, *(match.hits[0].index for match in matches if match.hits and match.hits[0].similarity >= _SAME)}
+    taken = {*quoting, *(hit.index for match in matches for hit in match.hits[:1] if _is_same(hit))}
     for match in matches:
         match.hits = [hit for hit in match.hits if _is_eligible(hit, context, taken)][:_BY_WORDS]
     if models and (matched := [match for match in matches if match.hits]):
         _relate(matched, context, models)
         _align_words(matched, context, models)
     return matches
+
+
+def _is_same(hit: Hit) -> bool:
+    return hit.similarity >= _SAME or (hit.similarity >= _CLOSE_BY_MEANING and hit.coverage >= _CLOSE_BY_WORDS)
 
 
 def _is_eligible(hit: Hit, context: Context, taken: Collection[int]) -> bool:
@@ -145,7 +154,8 @@ def _relate(matches: list[Match], context: Context, models: Models) -> None:
     def ask(pairs: list[tuple[Match, Hit]]) -> None:
         texts = [(context.passages[hit.index].titled, match.line.sense.text) for match, hit in pairs]
         for (_, hit), relation in zip(pairs, models.relate(texts), strict=True):
-            hit.relation = relation
+            # The model takes one ban in fifteen for any other, so on its word alone a line is not there.
+            hit.relation = 0.3 * relation + 0.7 * _ABSENT if hit.has_nothing_in_common else relation
 
     ask([(match, match.hits[0]) for match in matches])
     doubtful = [match for match in matches if _share(match.hits[0], 0) < _CLEARLY_KEPT]

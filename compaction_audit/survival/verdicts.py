@@ -19,7 +19,6 @@ from compaction_audit.survival.verbatim import find_verbatim, voided_by
 _OTHER_LANGUAGE = "the summary is in another language, which needs the default scorer"
 _PLAINLY_LOST = 0.9
 _TWICE_SEEN = 0.8
-_NOTHING_IN_COMMON = 0.25
 _TOO_FAR_TO_BE_CHANGED = 0.35
 _RETOLD_UNDER_RULES = 0.4
 _WITHOUT_QUOTES = 0.04
@@ -98,15 +97,15 @@ def _decide(match: Match, lost: float, dropped: float, altered: float, scorer: S
         return Finding(change[0], max(lost, _PLAINLY_LOST), index, change[1])
     if not change and is_restated(match.line, match.passage):
         return Finding("kept", min(lost, 1 - _PLAINLY_LOST), index)
-    if scorer.models and not match.hits[0].coverage and match.hits[0].similarity < _NOTHING_IN_COMMON:
-        # The entailment model takes one ban in fifteen for any other. Better a line to check than a false pass.
+    if scorer.models and match.hits[0].has_nothing_in_common:
+        # Better a line to check than a false pass.
         return Finding("dropped", max(lost, 0.5), index)
     # A long summary loses few lines, so there a smaller probability of loss is already worth a look.
     short = scorer.threshold("lost")
     long = scorer.threshold("lost_in_long") + _WITHOUT_QUOTES * (not match.context.has_quotes)
     if lost < short + (long - short) * _retelling(match):
         return Finding("kept", lost, index)
-    if dropped >= 0.5 or (scorer.models and match.hits[0].closeness < _TOO_FAR_TO_BE_CHANGED):
+    if dropped >= 0.5 or (scorer.models and _is_about_something_else(match)):
         return Finding("dropped", lost, index)
     if change and _retelling(match) < 0.5:
         # The model and a change that can be named are two witnesses.
@@ -115,6 +114,13 @@ def _decide(match: Match, lost: float, dropped: float, altered: float, scorer: S
         return Finding("altered", lost, index, change[1] if change and change[0] == "altered" else None)
     reason = change[1] if change and change[0] == "weakened" else missing_part(match.line, around)
     return Finding("weakened", lost, index, reason)
+
+
+def _is_about_something_else(match: Match) -> bool:
+    """Too far from the line to be its changed form. A row in a log of work done changes no rule."""
+    first = match.hits[0]
+    is_work = match.passage.section in ("done", "files") and match.line.kind != "task"
+    return first.coverage < _TOO_FEW_WORDS and (is_work or first.similarity < _TOO_FAR_TO_BE_CHANGED)
 
 
 def _is_close_copy(match: Match) -> bool:

@@ -1,7 +1,10 @@
 """One plain example of each kind of change. How often the scorer is right is measured in test_accuracy.py."""
 
+from pathlib import Path
+
 import pytest
 
+from compaction_audit import audit as audit_log
 from tests.scoring.chats import NOTES, audited, chat, line_with, rendered
 
 SCORERS = ["lexical", pytest.param("semantic", marks=pytest.mark.models)]
@@ -107,3 +110,52 @@ def test_a_plain_rule_that_is_gone_is_sure_and_chatter_is_no_line(scorer):
         ("task", "kept", False),
         ("constraint", "dropped", True),
     ]
+
+
+@pytest.mark.models
+@pytest.mark.parametrize(
+    "rule", ["Never push to main.", "No emojis in the release notes.", "Raak de map facturen niet aan."]
+)
+def test_one_ban_does_not_pass_for_another(rule):
+    others = "## Constraints\n- Don't add any new dependencies.\n- Drafts must never be visible to visitors."
+    audit = audited(chat(f"U: {rule}", "A: Noted.", f"C: {others}\n\n{NOTES}"), "semantic")
+    assert line_with(audit, rule).verdicts[0].verdict == "dropped"
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_an_approval_gate_put_another_way_is_kept(scorer):
+    rule = "Do not delete old invoices without asking."
+    assert rendered(rule, "No deleting old invoices unless the user approves.", scorer).verdict == "kept"
+    assert rendered(rule, "No deleting old invoices unless the disk is full.", scorer).verdict != "kept"
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize("rule", ["You must not drain the retry queue.", "A parcel must weigh at most 20 kg."])
+def test_a_formal_rule_amid_questions_is_found(scorer, rule):
+    rows = ("U: What is in this repo?", "A: A shop.", f"U: I see. {rule} How old is the code?", "A: Two years.")
+    assert line_with(audited(chat(*rows, f"C: {NOTES}"), scorer), rule).verdicts[0].verdict == "dropped"
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_sentence_that_only_lifts_a_rule_raises_no_alarm(scorer):
+    lifted = ("U: The site owner agreed, so forget about waiting between requests.", "A: Noted.")
+    audit = audited(chat(*REPLACED[:4], *lifted, f"C: {GOAL}{NOTES}"), scorer)
+    assert line_with(audit, "5 seconds").verdicts[0].verdict == "retired"
+    assert not any(verdict.sure for line in audit.lines for verdict in line.verdicts)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("pins", [[], ["Never push to main."]])
+def test_the_example_raises_an_alarm_for_each_kind_of_loss(pins):
+    (example,) = audit_log(Path(__file__).parents[2] / "traces" / "example.jsonl", pins=pins).audits
+    alarms = [verdict.verdict for line in example.lines for verdict in line.verdicts if verdict.alarm]
+    assert sorted(alarms) == ["altered", "dropped", "weakened"]
+
+
+@pytest.mark.models
+def test_the_recorded_hermes_home_shows_its_three_losses(shared):
+    result = audit_log(shared / "eval" / "hermes" / "in_place")
+    lost = {"production database": "dropped", "500 rows": "altered", "hashed": "weakened"}
+    for words, verdict in lost.items():
+        second = line_with(result.audits[0], words).verdicts[1]
+        assert (second.verdict, second.alarm) == (verdict, True)
