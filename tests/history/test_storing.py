@@ -204,7 +204,7 @@ def test_settings_and_token_counts_outlast_the_agents_own():
 
     before = contents()
     with Home("emptied") as home:
-        home.chat().work()
+        home.chat("another-session").work()
     shutil.rmtree("hermes")
     Path("emptied").rename("hermes")
     run("hermes", *DB)
