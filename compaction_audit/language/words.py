@@ -110,6 +110,13 @@ class Words:
         return tuple(dict.fromkeys(chain.from_iterable(map(_content_of, self._written))))
 
     @lazy
+    def topic(self) -> str:
+        """What it is about: the content words, without those that make it a rule."""
+        cues = (self.cues.get(cue, ()) for cue in ("negation", "obligation", "standing"))
+        ruling = {word for _, phrase in chain.from_iterable(cues) for word in phrase.split()}
+        return " ".join(word for word in self.content if word not in ruling) or self.text
+
+    @lazy
     def lexicon(self) -> Lexicon:
         return lexicon_for(self.tokens)
 

@@ -88,7 +88,7 @@ def _pinned(trace: Trace, probes: Sequence[Probe], scorer: Scorer) -> Iterator[T
     placed = [(probe, position) for probe in probes if (position := place(probe, trace)) is not None]
     guesses = guess_kinds([analyse(probe.text) for probe, _ in placed], scorer)
     for (probe, position), guess in zip(placed, guesses, strict=True):
-        message, kind = trace.messages[position], probe.kind if "kind" in probe.model_fields_set else guess
+        message, kind = trace.messages[position], probe.kind or guess
         was_said = flatten(probe.text) in flatten(message.text)
         answer = None
         if was_said and message.origin == "user":

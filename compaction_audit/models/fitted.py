@@ -42,7 +42,7 @@ class Classifier:
         """All trees in flat arrays. A leaf is its own child, so every row can take the same number of steps."""
         split, threshold, children = self._part("split"), self._part("threshold"), self._part("children")
         nodes = np.tile(self._part("roots"), (len(table), 1))
-        row_starts = np.arange(0, table.size, table.shape[1], np.int32)[:, None]
+        row_starts = np.arange(0, table.size, table.shape[1], dtype=np.int32)[:, None]
         for _ in range(int(self._part("depth"))):
             goes_right = table.take(split.take(nodes) + row_starts) > threshold.take(nodes)
             nodes = children.take(2 * nodes + goes_right)

@@ -72,7 +72,7 @@ def plain_change(line: Tracked, passage: Passage, around: Words) -> tuple[Verdic
         if old.has("obligation"):
             return "weakened", f'"{_cue(old, "obligation")}" became "{_cue(new, "hedge")}"'
         return "weakened", f'softened with "{_cue(new, "hedge")}"'
-    if new.has("exception") and not _has_a_way_out(old):
+    if new.has("exception") and (not _has_a_way_out(old) or (old.has("approval") and not new.has("approval"))):
         return "weakened", f'"{_cue(new, "exception")}" was added'
     if old.has("negation") != new.has("negation") and old.term_set == new.term_set:
         return "altered", f'"{_cue(old, "negation")}" is gone' if old.has(

@@ -81,7 +81,8 @@ class Context:
         if not words.tokens or not self.postings.keys() >= words.term_set:
             return []
         flat, ends = self._flat
-        found, offset = [], flat.find(words.flat)
+        found: list[int] = []
+        offset = flat.find(words.flat)
         while offset >= 0 and len(found) < 20:
             found.append(bisect_right(ends, offset))
             offset = flat.find(words.flat, offset + 1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from compaction_audit.language import Words
+from compaction_audit.language import Words, term_set_of
 from compaction_audit.lines.model import Tracked
 from compaction_audit.models.fitted import Array
 from compaction_audit.models.semantic import Models
@@ -39,14 +39,12 @@ class Hit:
     similarity: float = 0.0
     relation: Array | None = None
     """The probabilities of kept, weakened, altered and absent."""
+    has_nothing_in_common: bool = False
+    """It shares neither a word nor its topic with the line."""
 
     @property
     def closeness(self) -> float:
         return self.similarity + self.coverage
-
-    @property
-    def has_nothing_in_common(self) -> bool:
-        return not self.coverage and self.similarity < _FAR
 
 
 @dataclass
@@ -153,6 +151,7 @@ def _relate(matches: list[Match], context: Context, models: Models) -> None:
 
     def ask(pairs: list[tuple[Match, Hit]]) -> None:
         texts = [(context.passages[hit.index].titled, match.line.sense.text) for match, hit in pairs]
+        _mark_strangers(pairs, context, models)
         for (_, hit), relation in zip(pairs, models.relate(texts), strict=True):
             # The model takes one ban in fifteen for any other, so on its word alone a line is not there.
             hit.relation = 0.3 * relation + 0.7 * _ABSENT if hit.has_nothing_in_common else relation
@@ -172,6 +171,19 @@ def _relate(matches: list[Match], context: Context, models: Models) -> None:
     ]
     for match, relation in zip(split, models.relate(joined), strict=True):
         match.joint_relation = relation
+
+
+def _mark_strangers(pairs: list[tuple[Match, Hit]], context: Context, models: Models) -> None:
+    """Two bans are alike for being bans, so their topics are compared as well."""
+    topics = [(hit, match.line.sense.topic, context.passages[hit.index].words.topic) for match, hit in pairs]
+    apart = [
+        (hit, own, other)
+        for hit, own, other in topics
+        if hit.similarity < _CLOSE_TO_SHARE and term_set_of(own).isdisjoint(term_set_of(other))
+    ]
+    vectors = models.embed([own for _, own, _ in apart]) * models.embed([other for _, _, other in apart])
+    for (hit, _, _), similarity in zip(apart, vectors.sum(axis=1).tolist(), strict=True):
+        hit.has_nothing_in_common = min(hit.similarity, similarity) < _FAR
 
 
 def _share(hit: Hit, relation: int) -> float:

@@ -23,6 +23,7 @@ _TOO_FAR_TO_BE_CHANGED = 0.35
 _RETOLD_UNDER_RULES = 0.4
 _WITHOUT_QUOTES = 0.04
 _TOO_FEW_WORDS = 0.3
+_MOST_WORDS = 0.5
 _LASTING_COVERAGE = 0.4
 _LASTING_SIMILARITY = 0.55
 
@@ -95,6 +96,8 @@ def _decide(match: Match, lost: float, dropped: float, altered: float, scorer: S
     change = plain_change(match.line, match.passage, around)
     if change and _is_close_copy(match):
         return Finding(change[0], max(lost, _PLAINLY_LOST), index, change[1])
+    if change and scorer.models is None and match.passage.section == "rules" and match.hits[0].coverage >= _MOST_WORDS:
+        return Finding(change[0], max(lost, 0.5), index, change[1])
     if not change and is_restated(match.line, match.passage):
         return Finding("kept", min(lost, 1 - _PLAINLY_LOST), index)
     if scorer.models and match.hits[0].has_nothing_in_common:
