@@ -34,6 +34,7 @@ def _refuse_skip(report, config):
             report.outcome, report.longrepr = "failed", f"{reason} (no test may skip under --no-skips)"
     return report
 
+
 # Under nohup or in a shell's background these are ignored, and the processes that tests signal would inherit that.
 for name in ("SIGINT", "SIGHUP"):
     if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
