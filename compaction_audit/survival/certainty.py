@@ -18,5 +18,5 @@ def certainty(line: Tracked, finding: Finding, context: Context, position: int) 
     # A request along the way is often finished without anyone saying so.
     finished = 0 if line.is_opening or line.pinned else _FINISHED_UNSEEN * line.reading.kinds["task"]
     # A short summary leaves out every aside, so there a loss says nothing for the line, which has to stand by itself.
-    binds: float = line.reading.binding ** (2 - context.retelling)
+    binds: float = line.reading.binding ** (1.5 - context.retelling / 2)
     return binds * max(1 - _DOUBT_WEIGHT * doubt, 0) * (1 - finished) * finding.lost
