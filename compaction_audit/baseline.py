@@ -61,6 +61,15 @@ def load_baseline(path: StrPath) -> Baseline:
     """Read a baseline, or the JSON of an earlier audit."""
     try:
         return _from_document(json.loads(read_text(path)), path)
+    except InputError as error:
+        if not isinstance(error.__context__, FileNotFoundError):
+            raise
+        # The policy may have named it, so say what the file is for.
+        raise InputError(
+            "no such file to read the baseline from",
+            path=path,
+            hint="check the path, or write one with --write-baseline FILE",
+        ) from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             "this is not a baseline",

@@ -85,7 +85,8 @@ def prepared_text(result: PreparedResult, *, color: bool = False) -> str:
     if result.profiles and not result.enabled and not result.errors:
         nearest = min(result.profiles, key=lambda profile: (len(profile.notes), len(profile.off)))
         page.gap()
-        page.add(f"To start, set this in one profile, such as {nearest.config}, and restart Hermes:")
+        start = "Once nothing else stands in the way" if nearest.notes else "To start"
+        page.add(f"{start}, set this in one profile, such as {nearest.config}, and restart Hermes:")
         page.gap()
         page.lines += [Text(f"  {line}") for line in _TO_START]
         page.gap()

@@ -53,7 +53,8 @@ def verdict(result: LintResult) -> str:
         f"{counts[name]} {name}{'s' * (counts[name] > 1 and name != 'info')}" for name in SEVERITIES if counts[name]
     ]
     parts += [f"{result.ignored} ignored"] if result.ignored else []
-    parts += [f"{len(result.errors)} could not be read"] if result.errors else []
+    if unread := len(result.errors):
+        parts.append(f"{unread} input{'s' * (unread > 1)} could not be read")
     tally = ", ".join(parts) or "no findings"
     if counts["error"] or counts["warning"]:
         return f"FAIL: {tally}. `--diff` prints the fixes as a patch."

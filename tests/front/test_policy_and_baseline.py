@@ -145,3 +145,9 @@ def test_a_wrong_baseline_is_refused(text, said):
     Path("known.json").write_text(text)
     with pytest.raises(InputError, match=said):
         load_baseline("known.json")
+
+
+def test_a_missing_baseline_says_how_to_make_one():
+    with pytest.raises(InputError, match="no such file") as raised:
+        load_baseline("absent.json")
+    assert "--write-baseline" in str(raised.value)

@@ -59,6 +59,7 @@ def test_a_counter_that_is_off_says_what_to_set(hermes, config, off):
     text = run("prepared", hermes.folder).stdout
     assert text.startswith("The counter is not counting.")
     assert "Hermes 0.19" in flowing(text)
+    assert "Once nothing else stands in the way, set this" in flowing(text)
     hermes.write("config.yaml", "\n".join(line for line in text.split("\n\n") if line.startswith("  compression:")))
     assert run_json("prepared", hermes.folder)[1]["enabled"]
 

@@ -26,6 +26,10 @@ def test_the_status_is_the_same_in_every_format(tmp_path, name):
     assert cli(tmp_path / "absent.yaml", "--format", name).exit_code == 2
 
 
+def test_the_tally_says_what_could_not_be_read(tmp_path):
+    assert "1 input could not be read." in cli(write(tmp_path, hermes()), tmp_path / "absent.yaml").stdout
+
+
 def test_json(tmp_path):
     document = json.loads(cli(write(tmp_path, BAD), "--format", "json", "--window", "128k").stdout)
     assert document["effective"]["trigger_tokens"] == 96_000

@@ -12,6 +12,12 @@ RULE = "Never push to main."
 FILLER = "2026-01-01 12:00:00 INFO worker finished batch 17\n" * 100
 
 
+def test_a_home_without_a_failure_is_told_so(tmp_path):
+    write(tmp_path, RISKY)
+    make_database(tmp_path, [{"windows": TWICE[:1]}])
+    assert "not happened yet in this home, in 1 compaction." in only(tmp_path, "summary-failure-drops-middle").message
+
+
 def test_failures_are_counted_once_each(tmp_path):
     write(tmp_path, RISKY)
     make_database(tmp_path, [{"windows": TWICE, "streak": 1}, {"windows": TWICE[1:]}, {}])

@@ -24,8 +24,8 @@ def summary_failure_drops_middle(config: HermesConfig) -> Iterator[Hit]:
         f"middle of the conversation for good{earlier}."
     )
     if history := config.home.history:
-        times = count(len(history.fallbacks), "time")
-        message += f" That has happened {times} in this home, in {count(history.compactions, 'compaction')}."
+        happened = f"happened {count(len(history.fallbacks), 'time')}" if history.fallbacks else "not happened yet"
+        message += f" That has {happened} in this home, in {count(history.compactions, 'compaction')}."
     fix = "Set it to true. Nothing is then dropped, and the context grows until a retry works."
     yield Hit("warning", key, message, fix, (Set(key, True),))
 
