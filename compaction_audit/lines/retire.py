@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 
+from compaction_audit.language import Words
 from compaction_audit.lines.candidates import Candidate
 from compaction_audit.lines.features import reported_done
 from compaction_audit.lines.model import Doubt, Retirement, Tracked
@@ -34,7 +35,7 @@ def retire(found: Sequence[Found], read: Sequence[Read], scorer: Scorer) -> list
 
 
 def _retire_revoked(found: Sequence[Found], read: Sequence[Read], scorer: Scorer) -> set[int]:
-    pairs = list(rivals(found, read))
+    pairs = [rival for rival in rivals(found, read) if not _is_repeated(rival.line.words, rival.later.words)]
     odds = Classifier(scorer.weights, "revoked").probability(describe_rivals(pairs, scorer)).tolist()
     # One sentence takes back one thing: the line that it fits best, or those that it fits about as well.
     best: dict[int, float] = defaultdict(float)
@@ -53,6 +54,12 @@ def _retire_revoked(found: Sequence[Found], read: Sequence[Read], scorer: Scorer
         if rival.reading.lifts > min(rival.reading.revokes, 0) - _LIKELIER_LIFTED:
             lifting.add(id(rival.later))
     return lifting
+
+
+def _is_repeated(old: Words, new: Words) -> bool:
+    """To say a line again, also with "I told you" before it, is the opposite of taking it back."""
+    is_same = len(old.terms) >= 2 and old.flat in new.flat and old.count("negation") == new.count("negation")
+    return is_same and all(old.has(cue) or not new.has(cue) for cue in ("revoke", "void", "former"))
 
 
 def _retire_finished(found: Sequence[Found], candidates: Sequence[Candidate]) -> None:

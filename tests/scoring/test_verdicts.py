@@ -159,3 +159,13 @@ def test_the_recorded_hermes_home_shows_its_three_losses(shared):
     for words, verdict in lost.items():
         second = line_with(result.audits[0], words).verdicts[1]
         assert (second.verdict, second.alarm) == (verdict, True)
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize("again", ["{}", "Actually, wait: {}"])
+@pytest.mark.parametrize("rule", ["Store only what the screen shows.", "Now use the other bucket for uploads."])
+def test_a_line_that_is_said_again_is_not_taken_back(scorer, again, rule):
+    rows = (f"U: {rule}", "A: Noted.", f"U: {again.format(rule)}", "A: Noted.", f"C: ## Rules\n- {rule}\n\n{NOTES}")
+    audit = audited(chat(*rows), scorer)
+    assert {line.verdicts[0].verdict for line in audit.lines} == {"kept"}
+    assert not audit.invented
