@@ -181,6 +181,6 @@ def test_the_home_that_hermes_wrote(shared):
     ]
     assert lines == [10, 16, 17]
     assert "27,852" in findings["fractional-threshold"].message
-    assert "0 times" in findings["summary-failure-drops-middle"].message
+    assert "has not happened" in findings["summary-failure-drops-middle"].message
     assert "1 time " in only(home.with_name("summary_failure"), "summary-failure-drops-middle").message
     assert lint(home.with_name("derived_later_schema")).effective.version == "later than 0.19"
