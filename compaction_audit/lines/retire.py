@@ -35,7 +35,7 @@ def retire(found: Sequence[Found], read: Sequence[Read], scorer: Scorer) -> list
 
 
 def _retire_revoked(found: Sequence[Found], read: Sequence[Read], scorer: Scorer) -> set[int]:
-    pairs = [rival for rival in rivals(found, read) if not _is_repeated(rival.line.words, rival.later.words)]
+    pairs = [rival for rival in rivals(found, read) if _can_take_back(rival.line.words, rival.later.words)]
     odds = Classifier(scorer.weights, "revoked").probability(describe_rivals(pairs, scorer)).tolist()
     # One sentence takes back one thing: the line that it fits best, or those that it fits about as well.
     best: dict[int, float] = defaultdict(float)
@@ -54,6 +54,16 @@ def _retire_revoked(found: Sequence[Found], read: Sequence[Read], scorer: Scorer
         if rival.reading.lifts > min(rival.reading.revokes, 0) - _LIKELIER_LIFTED:
             lifting.add(id(rival.later))
     return lifting
+
+
+def _can_take_back(old: Words, new: Words) -> bool:
+    return not _is_repeated(old, new) and not _is_one_more_ban(old, new)
+
+
+def _is_one_more_ban(old: Words, new: Words) -> bool:
+    """A ban on one thing leaves a ban on another standing, however alike they are worded."""
+    are_bans = all(words.opens_with("negation") and words.opens_with("obligation") for words in (old, new))
+    return are_bans and not (new.has("revoke") or new.has("rethink") or old.numbers.lacking(new.numbers))
 
 
 def _is_repeated(old: Words, new: Words) -> bool:

@@ -169,3 +169,9 @@ def test_a_line_that_is_said_again_is_not_taken_back(scorer, again, rule):
     audit = audited(chat(*rows), scorer)
     assert {line.verdicts[0].verdict for line in audit.lines} == {"kept"}
     assert not audit.invented
+
+
+def test_a_ban_leaves_the_bans_before_it_standing():
+    tables = [f"{first}a{second}ux" for first in "bdfghj" for second in "bdfghjklmn"]
+    rows = [row for table in tables for row in (f"U: Never delete the table {table} from the database.", "A: Fine.")]
+    assert [line.retired_at for line in audited(chat(*rows, f"C: {NOTES}"), "lexical").lines] == [None] * len(tables)
