@@ -85,7 +85,6 @@ class Lexicon:
 _TABLES = {file.stem: tomllib.loads(file.read_text(encoding="utf-8")) for file in FILES}
 LANGUAGES = {name: Lexicon(name, [table]) for name, table in _TABLES.items()}
 ANY_LANGUAGE = Lexicon("any", list(_TABLES.values()))
-CUES = tuple(ANY_LANGUAGE.cues)
 
 
 def _markers() -> dict[str, str]:

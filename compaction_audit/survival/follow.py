@@ -30,8 +30,6 @@ class Course:
 
     line: Tracked
     verdicts: list[Verdict] = field(default_factory=list)
-    findings: dict[int, Finding] = field(default_factory=dict)
-    """By compaction, where the scorer was asked."""
     times_dropped: int = 0
     """In a row, up to now."""
 
@@ -50,11 +48,11 @@ def follow(
         texts = [*trace.context_after(compaction), *loaded]
         context = context_of(compaction, texts)
         live = [course for course in due if not _note_retired(course, compaction)]
-        _judge(live, compaction, context, [text for text in texts if not text.certain], scorer)
+        findings = _judge(live, compaction, context, [text for text in texts if not text.certain], scorer)
         _note_restored(live, window)
         if with_invented and compaction.summary and due:
             sources.advance(compaction, [course.line for course in due], texts)
-            for claim in _invented(due, compaction, context, sources, scorer):
+            for claim in _invented(due, findings, compaction, context, sources, scorer):
                 invented.setdefault(flatten(claim.text), claim)
     return courses, list(invented.values())
 
@@ -74,7 +72,8 @@ def _note_retired(course: Course, compaction: Compaction) -> bool:
 
 def _judge(
     courses: list[Course], compaction: Compaction, context: Context, uncertain: list[ContextText], scorer: Scorer
-) -> None:
+) -> list[Finding]:
+    """Give each course its verdict, and return what the scorer found for those that it was asked about."""
     asked = []
     for course in courses:
         if not _stays_dropped(course, compaction, context):
@@ -86,7 +85,6 @@ def _judge(
         retried = judge_lines(lost, Context(uncertain), scorer)
         perhaps = {id(line) for line, finding in zip(lost, retried, strict=True) if finding.verdict == "kept"}
     for course, finding in zip(asked, findings, strict=True):
-        course.findings[compaction.index] = finding
         if replacement := replacement_of(course.line, finding, context, compaction.position):
             course.line.retirement = replacement
             _note_retired(course, compaction)
@@ -99,6 +97,7 @@ def _judge(
             )
         course.times_dropped = course.times_dropped + 1 if finding.verdict == "dropped" else 0
         course.verdicts.append(_verdict(course, finding, compaction, context, scorer))
+    return findings
 
 
 def _stays_dropped(course: Course, compaction: Compaction, context: Context) -> bool:
@@ -163,9 +162,13 @@ def _note_restored(courses: list[Course], window: Window) -> None:
 
 
 def _invented(
-    courses: list[Course], compaction: Compaction, context: Context, sources: Sources, scorer: Scorer
+    courses: list[Course],
+    findings: list[Finding],
+    compaction: Compaction,
+    context: Context,
+    sources: Sources,
+    scorer: Scorer,
 ) -> Iterator[Invented]:
-    findings = [finding for course in courses if (finding := course.findings.get(compaction.index))]
     carrying = {finding.index for finding in findings if finding.index is not None and finding.verdict != "dropped"}
     revoked = [
         course.line
