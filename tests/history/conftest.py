@@ -6,17 +6,8 @@ from contextlib import suppress
 
 import pytest
 
+from tests.front.conftest import own_folder  # noqa: F401 (an autouse fixture)
 from tests.history.support import RIG
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    """A policy is looked up from the working folder."""
-    (tmp_path / ".git").mkdir()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "80")
-    for name in ("NO_COLOR", "FORCE_COLOR", "COMPACTION_AUDIT_DEBUG"):
-        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
