@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.prose import ASIDES, REMARKS, Prose, Rule
+from benchmarks.prose import ASIDES, FACTS, REMARKS, RULES, Prose, Rule
 
 # The chance that a summary holds a line: of its own window, and of an older one that the last summary held.
 _FIRST_SURVIVAL = 0.85
@@ -38,6 +39,8 @@ class Shape:
     output: int = 4300
     """The mean characters of a tool result. 150 of them fill a window of 160,000 tokens."""
     summary: int = 12_000
+    paste: int = 0
+    """The characters of a further message: rules and remarks in one row, without punctuation."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ def windows(shape: Shape, prose: Prose) -> Iterator[Window]:
         remembered = [rule for rule in remembered if chance.random() < _LATER_SURVIVAL]
         remembered += [rule for rule in rules if chance.random() < _FIRST_SURVIVAL]
         quoted = [message for message in messages if chance.random() < 0.7]
+        if shape.paste:
+            messages.append(_unpunctuated(shape.paste, prose))
         yield Window(messages, _summary(remembered, quoted, shape.summary, prose))
     yield Window([prose.one_of(REMARKS)], None)
 
@@ -74,6 +79,12 @@ def _message(point: str, prose: Prose) -> str:
     else:
         return point
     return f"{point}\n\n{rest}"
+
+
+def _unpunctuated(characters: int, prose: Prose) -> str:
+    """Like the transcript of a meeting, as speech recognition gives it."""
+    templates = (*ASIDES, *FACTS, *(f"and {words}" for words, _ in RULES[:3]))
+    return " ".join(re.findall(r"[a-z']+", " ".join(prose.sentences(characters, templates)).lower()))
 
 
 def _summary(rules: list[Rule], quoted: list[str], characters: int, prose: Prose) -> str:

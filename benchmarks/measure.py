@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -45,8 +46,11 @@ class Bench:
         return max(1, round(number * self.scale))
 
     def compare(self, *commands: Command, cache: Path | None = None) -> list[Cost]:
-        """The median cost of each. They take turns, so that a busy spell of the machine hits all alike."""
-        rounds = [[self.run(command, cache) for command in commands] for _ in range(self.repeat)]
+        """The median cost of each. They take turns, so that a busy spell of the machine hits all alike.
+
+        Each run gets its own copy of the result cache `cache`, so that none profits from the one before.
+        """
+        rounds = [[self._run_on_copy(command, cache) for command in commands] for _ in range(self.repeat)]
         return [
             Cost(
                 median(cost.wall for cost in costs),
@@ -57,16 +61,21 @@ class Bench:
             for costs in zip(*rounds, strict=True)
         ]
 
+    def _run_on_copy(self, command: Command, cache: Path | None) -> Cost:
+        with tempfile.TemporaryDirectory() as copy:
+            return self.run(command, cache and shutil.copytree(cache, Path(copy, "cache")))
+
     def run(self, command: Command, cache: Path | None = None) -> Cost:
         """Without `cache` the command starts with an empty result cache. Downloaded models stay where they are."""
         models = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
         arguments = [sys.executable, *map(str, command)]
         with tempfile.TemporaryDirectory() as scratch:
             figures = Path(scratch, "figures")
+            own_folders = {"XDG_CACHE_HOME": str(cache or scratch), "XDG_CONFIG_HOME": scratch}
             done = subprocess.run(
                 [sys.executable, "-IS", Path(__file__).with_name("stopwatch.py"), figures, *arguments],
                 cwd=scratch,
-                env={"HF_HOME": str(models), **os.environ, "XDG_CACHE_HOME": str(cache or scratch)},
+                env={"HF_HOME": str(models), **os.environ, **own_folders},
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",

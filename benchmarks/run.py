@@ -23,7 +23,7 @@ from benchmarks.measure import Bench, BenchmarkError
 @click.option(
     "--real-logs",
     type=click.Path(exists=True, resolve_path=True, path_type=Path),
-    help="For the case `semantic`: this log, or the one of median size in this folder, in place of a made-up one.",
+    help="For `semantic` and `grown`: this log, or the one of median size in this folder, in place of a made-up one.",
 )
 @click.option(
     "--clock",
@@ -35,7 +35,7 @@ def main(
 ) -> None:
     """Measure speed and memory against their bars. Needs Linux or macOS, and 1 GB of disk.
 
-    The cases `semantic` and `semantic-logs` use the default scorer, and the others the lexical one.
+    The cases `semantic`, `grown` and `semantic-logs` use the default scorer, and the others the lexical one.
     Standard output gets a Markdown table, and standard error the times behind it.
     The status is 1 when a bar is missed, and 2 when a command fails.
 
@@ -77,9 +77,12 @@ def _table(rows: list[Row], clock: str) -> str:
     """In Markdown, to paste into the docs."""
     cells = [("Work", "Measured", "In CPU time", "Bar", "Result")]
     for row in rows:
-        value = f"{row.value:.{2 if row.unit == '×' else 0}f}{row.unit}"
-        cpu = "" if row.cpu is None else f"{row.cpu:.2f}×"
-        cells.append((row.work, value, cpu, f"≤ {row.bar:g}{row.unit}", "met" if row.is_met(clock) else "missed"))
+        value = f"{row.value:.{2 if row.unit in ('×', ' s') else 0}f}{row.unit}"
+        cpu = "" if row.cpu is None else f"{row.cpu:.2f}{row.unit}"
+        if row.bar is None:
+            cells.append((row.work, value, cpu, "", ""))
+        else:
+            cells.append((row.work, value, cpu, f"≤ {row.bar:g}{row.unit}", "met" if row.is_met(clock) else "missed"))
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [[cell.ljust(width) for cell, width in zip(line, widths, strict=True)] for line in cells]
     lines.insert(1, ["-" * width for width in widths])

@@ -1,8 +1,10 @@
 #!/bin/sh
 # Install the project into .venv. Safe to run again, and quick when nothing changed.
 #
-#   sh scripts/setup.sh        the command
-#   sh scripts/setup.sh dev    also what the tests need
+#   sh scripts/setup.sh          the command
+#   sh scripts/setup.sh dask     also what a cluster needs
+#   sh scripts/setup.sh torch    also PyTorch, for training; a build for a GPU that is already in .venv stays
+#   sh scripts/setup.sh dev      all of these, and what the tests need
 #
 # PYTHON names the interpreter, and TORCH_INDEX the package index that has PyTorch's CPU build.
 set -eu
@@ -10,8 +12,8 @@ cd "$(dirname "$0")/.."
 
 extra=${1:-}
 case $extra in
-    "" | dask | dev) ;;
-    *) echo "usage: sh scripts/setup.sh [dask|dev]" >&2 && exit 2 ;;
+    "" | dask | inspect | langchain | torch | dev) ;;
+    *) echo "usage: sh scripts/setup.sh [dask|inspect|langchain|torch|dev]" >&2 && exit 2 ;;
 esac
 
 pip_install() {
@@ -21,7 +23,7 @@ pip_install() {
 make_venv() {
     for python in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
         if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            # No --clear: the folder may hold Hermes Agent, in .venv/hermes.
+            # No --clear: the folder may hold the real agents, in .venv/agents.
             "$python" -m venv .venv
             return
         fi
@@ -51,7 +53,7 @@ fi
 # Standard output is left to the command that follows.
 {
     .venv/bin/python -m pip --version >/dev/null 2>&1 || make_venv
-    install_cpu_torch
+    case $extra in torch | dev) install_cpu_torch ;; esac
     pip_install --editable ".${extra:+[$extra]}"
     .venv/bin/python -m compileall -q compaction_audit
 } >&2

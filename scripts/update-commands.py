@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from compaction_audit.cli.main import main
-from compaction_audit.files import write_atomically
+from compaction_audit.core.files import write_atomically
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "commands.md"
 WIDTH = 100
@@ -21,7 +21,7 @@ The `--help` of every command. `scripts/update-commands.py` writes this page, so
 
 
 def contexts(context: click.Context | None = None) -> Iterator[click.Context]:
-    """The main command and all below it, each before its own subcommands."""
+    """Yield the main command and all below it, each before its own subcommands."""
     context = context or click.Context(main, info_name=main.name, terminal_width=WIDTH, **main.context_settings)
     yield context
     if isinstance(group := context.command, click.Group):
@@ -32,6 +32,7 @@ def contexts(context: click.Context | None = None) -> Iterator[click.Context]:
 
 
 def page() -> str:
+    """Return the text of docs/commands.md."""
     rows = ["| Command | What it does |", "|---|---|"]
     sections = []
     for context in contexts():

@@ -12,31 +12,33 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from compaction_audit.fidelity import adherence_of, simulate
-from compaction_audit.report.html import render_html
-from compaction_audit.report.plots import as_image, plot_adherence
-from compaction_audit.settings import make_settings
-from compaction_audit.survey import survey
+from compaction_audit.fidelity.plots import as_image, plot_adherence
+from compaction_audit.gate.policy import Policy
+from compaction_audit.report.page import gather_report, render_html
+from compaction_audit.run.settings import make_settings
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "docs" / "images"
 WIDTH = 1000
 
 
-def report() -> bytes:
-    """The top of the example log's report, down to the end of its grid, with one cell open."""
+def report() -> dict[str, bytes]:
+    """The example log's report: its top, down to the end of its grid, and its second compaction."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         raise SystemExit("error: Chromium is not on the PATH\n  hint: on Debian, apt-get install chromium")
     with contextlib.chdir(ROOT):
-        html = render_html(survey(["traces/example.jsonl"], make_settings()))
+        html = render_html(gather_report(["traces/example.jsonl"], make_settings(no_rules=True, policy=Policy())))
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-lcd-text"])
         page = browser.new_page(viewport={"width": WIDTH, "height": 2000}, device_scale_factor=1.5, offline=True)
         page.set_default_timeout(120_000)
-        page.set_content(html)
-        page.locator(".cell.altered").first.click()
+        page.set_content(html.replace(f"{ROOT}/", ""))
         box = page.locator(".conversation").bounding_box()
         assert box is not None
-        return page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + 20})
+        top = page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + 20})
+        page.set_viewport_size({"width": WIDTH, "height": 640})
+        page.locator(".case", has_text="Altered").get_by_role("button", name="Read compaction 2").click()
+        return {"report.png": top, "compaction.png": page.get_by_role("dialog").screenshot()}
 
 
 def cliff() -> bytes:
@@ -56,4 +58,5 @@ def save(name: str, png: bytes) -> None:
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     save("cliff.png", cliff())
-    save("report.png", report())
+    for name, png in report().items():
+        save(name, png)

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from benchmarks.cases import Row
 from benchmarks.claude_code import write_log
 from benchmarks.conversation import Shape
+from benchmarks.installed import installed_megabytes
 from benchmarks.measure import Bench, BenchmarkError
 from benchmarks.run import main
 
@@ -24,15 +25,20 @@ def table(*cases):
 
 @pytest.mark.slow
 def test_the_lexical_cases_at_a_tiny_size():
-    measured = table("large", "long", "output", "logs", "store", "imports")
-    assert len(measured) == 10
+    measured = table("large", "long", "output", "logs", "compactions", "paste", "store", "imports")
+    assert len(measured) == 18
     assert float(measured["Large log, against a json.loads loop"].rstrip("×")) > 0
 
 
 @pytest.mark.slow
 @pytest.mark.models
 def test_the_same_log_again_loads_no_model():
-    assert table("semantic")["The same log again, imports of torch"] == "0"
+    assert table("semantic")["The same log again, engines imported"] == "0"
+
+
+def test_the_size_counts_what_dependencies_require_but_no_extra():
+    sizes = installed_megabytes()
+    assert sizes["pydantic_core"] > 1 and not {"torch", "scipy", "pytest"} & sizes.keys()
 
 
 def test_a_log_follows_from_its_seed(tmp_path):
@@ -54,3 +60,4 @@ def test_a_command_that_fails_is_not_timed(tmp_path, code):
 def test_the_clock_decides_what_meets_a_bar():
     row = Row("work", value=3, bar=2, cpu=1)
     assert (row.is_met("cpu"), row.is_met("wall"), Row("memory", 3, 2).is_met("cpu")) == (True, False, False)
+    assert Row("seconds", 3, None).is_met("wall")

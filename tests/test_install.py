@@ -1,10 +1,9 @@
-"""The project as it reaches a user: the wheel, and the set-up script."""
+"""The project as it reaches a user: the wheel, a git URL, and the set-up script."""
 
 import json
 import os
 import re
 import shutil
-import site
 import subprocess
 import sys
 import sysconfig
@@ -16,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "compaction_audit"
+TOO_LARGE = ("torch", "transformers", "sentence_transformers", "safetensors", "scipy")
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell and layout")
 
@@ -35,16 +35,34 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def installed(wheel, tmp_path_factory):
-    """The programs of a new environment that holds the wheel, and borrows our dependencies."""
+def git_url(tmp_path_factory):
+    """Of a repository with all that git would take from the checkout, so that a file which it ignores is missed."""
+    folder = tmp_path_factory.mktemp("repository")
+    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for arguments in (["init"], ["--work-tree", ROOT, "add", "--all"], ["commit", "--message", "All"]):
+        done = run(*git, *arguments, cwd=folder)
+        assert done.returncode == 0, done.stderr
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.fixture(scope="module", params=["wheel", "git_url"])
+def installed(request, tmp_path_factory):
+    """The programs of a new environment, as pipx and uvx make one. It borrows our dependencies except the largest."""
     folder = tmp_path_factory.mktemp("another environment")
     venv.create(folder, symlinks=True)
-    python = folder / "bin" / "python"
-    done = run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel)
-    assert done.returncode == 0, done.stderr
     # The .pth files of a borrowed folder are not read, so the checkout stays out of sight.
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    borrowed = folder / "borrowed"
+    borrowed.mkdir()
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not path.name.startswith(TOO_LARGE):
+            (borrowed / path.name).symlink_to(path)
+    (packages / "borrowed.pth").write_text(str(borrowed))
+    pip = (sys.executable, "-m", "pip", "--python", folder / "bin" / "python")
+    # Without --ignore-installed, pip would find the checkout among the borrowed packages.
+    offline = ("--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed")
+    done = run(*pip, "install", *offline, request.getfixturevalue(request.param))
+    assert done.returncode == 0, done.stderr
     return folder / "bin"
 
 
@@ -59,20 +77,28 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("elsewhere")
-class TestWheel:
-    def test_it_holds_every_file_of_the_package_and_nothing_else(self, wheel):
+class TestInstalled:
+    def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(self, wheel):
         with zipfile.ZipFile(wheel) as archive:
             packed = {name for name in archive.namelist() if ".dist-info/" not in name}
         files = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
         assert packed == {path.relative_to(ROOT).as_posix() for path in files if path.name != ".DS_Store"}
-        assert {".npz", ".toml", ".md", ".typed"} <= {Path(name).suffix for name in packed}
+        assert {".npz", ".onnx", ".toml", ".md", ".typed"} <= {Path(name).suffix for name in packed}
 
     def test_the_checkout_is_out_of_sight(self, installed):
         done = run(installed / "python", "-c", "import compaction_audit; print(compaction_audit.__file__)")
         assert Path(done.stdout).is_relative_to(installed.parent)
 
+    def test_it_neither_asks_for_pytorch_nor_finds_it(self, installed):
+        program = "from importlib.metadata import requires; print(*requires('compaction-audit'), sep='\\n')"
+        plain = [line for line in run(installed / "python", "-c", program).stdout.splitlines() if "extra" not in line]
+        assert any(line.startswith("onnxruntime") for line in plain)
+        assert not any(line.replace("-", "_").startswith(TOO_LARGE) for line in plain)
+        assert "No module named 'torch'" in run(installed / "python", "-c", "import torch").stderr
+
     @pytest.mark.parametrize("scorer", ["lexical", pytest.param("semantic", marks=pytest.mark.models)])
-    def test_an_audit(self, installed, scorer):
+    def test_an_audit(self, installed, scorer, tmp_path, monkeypatch):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))  # Cached results would need no model.
         flags = ("--scorer", scorer, "--pin", "Never push to main", "--format", "json")
         done = run(installed / "audit-compaction", "example.jsonl", *flags)
         assert done.returncode == 1, done.stderr
@@ -93,12 +119,18 @@ class TestWheel:
         assert list((home / ".hermes" / "plugins").glob("*/__init__.py"))
 
 
+def test_no_module_imports_scipy():
+    """It would add a third to the install. The tests have it, so they would not notice."""
+    importing = re.compile(r"^ *(from|import) (scipy|sklearn)\b", re.MULTILINE)
+    assert not [path for path in PACKAGE.rglob("*.py") if importing.search(path.read_text(encoding="utf-8"))]
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["lint", "--help"], ["lint", "config.yaml"]], ids=" ".join)
-def test_light_commands_import_neither_torch_nor_matplotlib(elsewhere, arguments):
+def test_light_commands_import_neither_an_engine_nor_matplotlib(elsewhere, arguments):
     done = run(sys.executable, "-X", "importtime", "-m", "compaction_audit", *arguments)
     imported = set(re.findall(r"\| +(\w+)[\w.]*$", done.stderr, re.MULTILINE))
     assert done.returncode in (0, 1) and done.stdout
-    assert imported & {"click", "torch", "matplotlib"} == {"click"}
+    assert imported & {"click", "torch", "onnxruntime", "matplotlib"} == {"click"}
 
 
 FAKE_PYTHON = """#!/bin/sh
@@ -138,8 +170,13 @@ class TestSetup:
         assert setup(has_torch="yes") == (0, ["."])
         assert setup("dev", has_torch="yes") == (0, [".[dev]"])
 
+    def test_only_an_extra_that_needs_pytorch_installs_it(self, setup):
+        assert setup() == (0, ["."])
+        assert setup("dask") == (0, [".[dask]"])
+        assert setup("torch") == (0, ["torch", ".[torch]"])
+
     def test_it_goes_on_without_a_cpu_build(self, setup):
-        assert setup(refuse="torch") == (0, ["torch", "torch", "."])
+        assert setup("dev", refuse="torch") == (0, ["torch", "torch", ".[dev]"])
 
     def test_a_failed_install_is_tried_again(self, setup):
         assert setup(refuse="editable", has_torch="yes") == (1, ["."])

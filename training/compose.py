@@ -5,13 +5,13 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 
+from compaction_audit.core.trace import Compaction, Trace
 from compaction_audit.language import analyse
-from compaction_audit.trace import Compaction, Trace
 from training.labelled import Label, Labelled
 from training.scenario_files import VERDICTS, Rendering, Scenario, ScenarioLine
 
 # The chance that a line is lost, for each draw of a scenario.
-LOSS_RATES = (0.0, 0.0, 0.25, 0.45, 0.45, 0.6)
+LOSS_RATES = (0.0, 0.0, 0.25, 0.45, 0.6)
 _MISSING = 0.2
 
 
@@ -29,16 +29,29 @@ def _draw(scenario: Scenario, number: int, loss_rate: float) -> Labelled:
         passages += [rendering] if rendering else []
         invented += [rendering.text] if rendering and rendering.code == "R" else []
         is_core = line.weight != "optional"
-        labels.append(Label(line.quote, line.position + 1, line.kind, is_core, {1: verdict}, line.revoked_by))
-    if scenario.invented and chance.random() < loss_rate:
-        passages.append(scenario.invented[0])
-        invented.append(scenario.invented[0].text)
+        labels.append(
+            Label(
+                line.quote,
+                line.position + 1,
+                line.kind,
+                is_core,
+                {1: verdict},
+                line.revoked_by,
+                line.is_standing if scenario.is_fully_marked else None,
+            )
+        )
+    if scenario.invented and chance.random() < loss_rate * len(scenario.invented):
+        passages.append(claim := scenario.invented[number % len(scenario.invented)])
+        invented.append(claim.text)
     size = len(scenario.messages)
     summary = _lay_out(passages, chance)
     trace = Trace(
         scenario.name, "neutral", str(number), tuple(scenario.messages), (Compaction(1, size + 1, size, summary),)
     )
-    return Labelled(scenario.name, "scenarios", trace, labels, invented, scenario.language)
+    if not scenario.is_fully_marked:
+        return Labelled(scenario.name, "scenarios", trace, labels, invented, scenario.language)
+    pasted = [(paste.position + 1, paste.quote) for paste in scenario.pasted]
+    return Labelled(scenario.name, "personal", trace, labels, invented, scenario.language, pasted)
 
 
 def _render(line: ScenarioLine, loss_rate: float, chance: random.Random) -> tuple[Rendering | None, str]:

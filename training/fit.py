@@ -1,4 +1,4 @@
-"""Fit a scorer's small weights, or cross-validate them over whole logs.
+"""Fit and write a scorer's small weights, or cross-validate them.
 
 python -m training.fit semantic ../shared/eval
 python -m training.fit semantic ../shared/eval --validate
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from compaction_audit.models.fitted import WEIGHTS, Array
-from compaction_audit.models.scorer import NAMES, Scorer
-from compaction_audit.models.semantic import Models, shared_models
+from compaction_audit.scoring.offline.engines.semantic import Models, shared_models
+from compaction_audit.scoring.offline.fitted import WEIGHTS, Array
+from compaction_audit.scoring.offline.scorer import NAMES, OfflineScorer
 from training.compose import draws
 from training.fit_lines import Example, examples_of, fit_lines, fit_revocation
 from training.fit_verdicts import claim_examples, fit_verdicts, verdict_examples
@@ -25,21 +25,25 @@ from training.sentence_files import load_sentences
 
 THRESHOLDS = {
     "semantic": {
-        "line": 0.24,
+        "line": 0.225,
         "lost": 0.45,
         "lost_in_long": 0.195,
-        "sure": 0.53,
+        "sure": 0.5,
+        "sure_in_long": 0.42,
         "revoked": 0.45,
         "invented": 0.5,
+        "invented_widening": 0.8,
         "invented_sure": 0.9,
     },
     "lexical": {
         "line": 0.23,
         "lost": 0.45,
         "lost_in_long": 0.22,
-        "sure": 0.55,
+        "sure": 0.5,
+        "sure_in_long": 0.42,
         "revoked": 0.4,
         "invented": 0.6,
+        "invented_widening": 0.9,
         "invented_sure": 1.01,
     },
 }
@@ -65,10 +69,10 @@ class Fitter:
         weights |= fit_lines(examples, self.sentences)
         return weights | fit_revocation(examples, self.scorer(weights))
 
-    def scorer(self, weights: dict[str, Array]) -> Scorer:
-        return Scorer(self.name, weights, self.models)
+    def scorer(self, weights: dict[str, Array]) -> OfflineScorer:
+        return OfflineScorer(self.name, weights, self.models)
 
-    def examples(self, logs: Sequence[Labelled], scorer: Scorer) -> tuple[list, list]:
+    def examples(self, logs: Sequence[Labelled], scorer: OfflineScorer) -> tuple[list, list]:
         verdicts = [example for log in logs for example in verdict_examples(log, scorer)]
         return verdicts, [example for log in logs for example in claim_examples(log, scorer)]
 
@@ -76,7 +80,7 @@ class Fitter:
         weights = self.line_weights(self.line_examples)
         return weights | fit_verdicts(*self.examples(self.logs, self.scorer(weights)))
 
-    def fit_folds(self) -> list[Scorer]:
+    def fit_folds(self) -> list[OfflineScorer]:
         """For each fold, a scorer fitted on the other folds."""
         by_fold = [self.line_weights([e for e in self.line_examples if e.log.fold != fold]) for fold in range(FOLDS)]
         examples = [
@@ -93,8 +97,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scorer", choices=NAMES)
     parser.add_argument("folder", type=Path, help="the labelled sets")
-    parser.add_argument("--validate", action="store_true", help="print cross-validated figures and write nothing")
-    parser.add_argument("--errors", action="store_true", help="with --validate, list each mistake")
+    parser.add_argument("--validate", action="store_true", help="print the cross-validated figures, and write nothing")
+    parser.add_argument("--errors", action="store_true", help="list each mistake")
     options = parser.parse_args()
     fitter = Fitter(options.scorer, options.folder)
     if not options.validate:
@@ -104,7 +108,7 @@ def main() -> None:
     tallies = [(log, measure(log, scorers[log.fold])) for log in fitter.logs]
     if options.errors:
         print(*sorted(f"{log.group} {error}" for log, tally in tallies for error in tally.errors), sep="\n")
-    print(table(tallies))
+    print(table(tallies), flush=True)
 
 
 if __name__ == "__main__":

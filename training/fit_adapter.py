@@ -2,7 +2,8 @@
 
     python -m training.fit_adapter
 
-A low-rank adapter on the upper layers, trained on the scenarios alone. About 45 minutes on one core.
+A low-rank adapter on the upper layers, trained on the scenarios and pairs alone.
+It needs the extra `torch`. After a change of `FIRST_LAYER` or `ADAPTED`, run `training.export_onnx` too.
 """
 
 from __future__ import annotations
@@ -14,34 +15,39 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
+from rich.progress import track
 
+from compaction_audit.core.trace import Compaction, Trace
 from compaction_audit.language import analyse
-from compaction_audit.lines.answers import resolve
-from compaction_audit.lines.candidates import question_before
-from compaction_audit.lines.model import without_reason
-from compaction_audit.lines.segment import segment
-from compaction_audit.models.deberta import Deberta, batches_by_length
-from compaction_audit.models.hub import ENTAILMENT
-from compaction_audit.models.semantic import ADAPTER, RELATIONS
-from compaction_audit.trace import Trace
-from training.scenario_files import Rendering, Scenario, ScenarioLine, load_scenarios
+from compaction_audit.scoring.answers import resolve
+from compaction_audit.scoring.candidates import question_before
+from compaction_audit.scoring.model import without_reason
+from compaction_audit.scoring.offline.engines.deberta import Deberta
+from compaction_audit.scoring.offline.engines.pretrained import ADAPTER, ENTAILMENT, batches_by_length, pad
+from compaction_audit.scoring.offline.engines.semantic import RELATIONS
+from compaction_audit.scoring.segment import segment
+from compaction_audit.scoring.sources import Sources
+from training.scenario_files import PAIRS, Rendering, Scenario, ScenarioLine, load_pairs, load_scenarios
 
 SEED = 0
 FIRST_LAYER = 6
 RANK = 8
-EPOCHS = 3
-LEARNING_RATE = 1.2e-3
+EPOCHS = 1
+REHEARSED = 0.2
+"""The share of the other pairs in a pass that continues the shipped adapter on new ones."""
+LEARNING_RATE = 8e-4
 BATCH_TOKENS = 700
 ADAPTED = ("attention.self.query_proj", "attention.self.value_proj", "intermediate.dense", "output.dense")
 LABELS = {"K": 0, "R": 0, "W": 1, "X": 2, "D": 3}
 ABSENT = 3
+UNSUPPORTED = 4
+"""Any relation but `kept`."""
 
 Pair = tuple[str, str, int]
 
 
 def pairs_of(scenario: Scenario, chance: random.Random) -> Iterator[Pair]:
-    """(passage, line, relation), with the line and the passage in the forms in which the scorer meets them."""
+    """Yield (passage, line, relation), with line and passage in the forms in which the scorer meets them."""
     for line in scenario.lines.values():
         forms = _forms(scenario, line)
         for rendering in line.renderings:
@@ -58,8 +64,38 @@ def pairs_of(scenario: Scenario, chance: random.Random) -> Iterator[Pair]:
         yield _passage(distractors[-1], scenario, chance), chance.choice(forms), ABSENT
 
 
+def claim_pairs(scenario: Scenario) -> Iterator[Pair]:
+    """Yield each passage that credits the user with something, beside the closest thing that the user said."""
+    size = len(scenario.messages)
+    compaction = Compaction(1, size + 1, size, "")
+    said = Sources(Trace("", "", "", tuple(scenario.messages), (compaction,)), False)
+    said.advance(compaction, [], [])
+    for claim in (*scenario.invented, *(filler for filler in scenario.fillers if filler.source)):
+        terms, source = analyse(claim.text).term_set, analyse(claim.source)
+        options = [
+            words
+            for words in said.sentences
+            if not claim.source or source.flat in words.flat or words.flat in source.flat
+        ]
+        if options:
+            closest = max(options, key=lambda words: len(words.term_set & terms))
+            yield f"{claim.heading}: {claim.text}", closest.text, 0 if claim.source else UNSUPPORTED
+
+
+def written_pairs(line: ScenarioLine, chance: random.Random) -> Iterator[Pair]:
+    """Yield the pairs of one line of a pair file."""
+    for rendering in line.renderings:
+        # A heading may be all that changes a line that is quoted, or all that shows a task as done.
+        is_titled = rendering.heading and (rendering.code != "D" or chance.random() < 0.75)
+        yield (
+            f"{rendering.heading}: {rendering.text}" if is_titled else rendering.text,
+            line.quote,
+            LABELS[rendering.code],
+        )
+
+
 def _forms(scenario: Scenario, line: ScenarioLine) -> list[str]:
-    """The labelled span, and the sentence around it where that holds no other line."""
+    """Return the labelled span, and the sentence around it where that holds no other line."""
     message = scenario.messages[line.position]
     asked = question_before(Trace("", "", "", tuple(scenario.messages), ()), line.position)
     others = [other.quote for other in (*scenario.lines.values(), *scenario.finished) if other is not line]
@@ -85,6 +121,7 @@ def _passage(rendering: Rendering, scenario: Scenario, chance: random.Random) ->
 
 
 def new_adapter(model: Deberta) -> dict[str, torch.Tensor]:
+    """Return an adapter to train, whose low-rank part starts at zero."""
     adapter = {}
     for layer in range(FIRST_LAYER, model.layers):
         for part in ADAPTED:
@@ -99,24 +136,33 @@ def new_adapter(model: Deberta) -> dict[str, torch.Tensor]:
 
 
 def lower_states(model: Deberta, pairs: list[Pair]) -> list[torch.Tensor]:
-    """The frozen layers run once."""
+    """Return each pair's states after the frozen layers, so that those run once."""
     ids = model.tokenize([pair[:2] for pair in pairs])
     states = [torch.empty(0)] * len(ids)
     with torch.no_grad():
         for batch in batches_by_length([len(row) for row in ids], 1024):
-            encoded = model.encode(*model.embed([ids[index] for index in batch]), range(FIRST_LAYER))
+            encoded = model.encode(*model.embed(*pad([ids[index] for index in batch])), range(FIRST_LAYER))
             for index, row in zip(batch, encoded, strict=True):
                 states[index] = row[: len(ids[index])].half()
     return states
 
 
 def predict(model: Deberta, states: list[torch.Tensor]) -> torch.Tensor:
+    """Return the logits, from the states after the frozen layers."""
     padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True).float()
     mask = torch.arange(padded.shape[1])[None] < torch.tensor([len(row) for row in states])[:, None]
     return model.classify(model.encode(padded, mask, range(FIRST_LAYER, model.layers)))
 
 
+def loss_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return the cross-entropy with a little smoothing, where `UNSUPPORTED` allows several relations."""
+    allowed = torch.cat([torch.eye(len(RELATIONS)), torch.tensor([[0.0, 1.0, 1.0, 1.0]])])[labels]
+    logs = logits.log_softmax(1)
+    return (-(logs.exp() * allowed).sum(1).log() * 0.97 - logs.mean(1) * 0.03).mean()
+
+
 def report(model: Deberta, states: list[torch.Tensor], labels: torch.Tensor) -> None:
+    """Print the accuracy and the confusion matrix on these pairs."""
     confusion = np.zeros((len(RELATIONS), len(RELATIONS)), int)
     with torch.no_grad():
         for batch in batches_by_length([len(row) for row in states], 1024):
@@ -128,19 +174,36 @@ def report(model: Deberta, states: list[torch.Tensor], labels: torch.Tensor) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ADAPTER)
-    out = parser.parse_args().out
+    parser.add_argument("new", nargs="*", type=Path, help="continue on these pair files; default: start anew, on all")
+    options = parser.parse_args()
     torch.manual_seed(SEED)
     chance = random.Random(SEED)
     scenarios = [scenario for scenario in load_scenarios() if scenario.has_changes]
-    training = [pair for scenario in scenarios if scenario.trains_adapter for pair in pairs_of(scenario, chance)]
-    unseen = [pair for scenario in scenarios if not scenario.trains_adapter for pair in pairs_of(scenario, chance)]
-    unseen = chance.sample(unseen, 500)
+    training, known, unseen = [], [], []
+    for scenario in scenarios:
+        pairs = list(pairs_of(scenario, chance))
+        if not scenario.trains_adapter:
+            unseen += chance.sample(pairs, len(pairs) // (3 if scenario.is_fully_marked else 16))
+        else:
+            known += [*pairs, *(claim_pairs(scenario) if scenario.is_fully_marked else ())]
+    for file in sorted(PAIRS.glob("*.txt")):
+        seen = training if any(map(file.samefile, options.new)) else known
+        for number, line in enumerate(load_pairs(file)):
+            (seen if number % 25 else unseen).extend(written_pairs(line, chance))
+    training += chance.sample(known, round(REHEARSED * len(known))) if options.new else known
+    unseen = chance.sample(unseen, 600)
     print(f"{len(training)} pairs", flush=True)
 
     model = Deberta(ENTAILMENT.folder())
     states, unseen_states = lower_states(model, training), lower_states(model, unseen)
     labels, unseen_labels = (torch.tensor([pair[2] for pair in pairs]) for pairs in (training, unseen))
-    model.adapter = adapter = new_adapter(model)
+    if not options.new:
+        adapter = new_adapter(model)
+    else:
+        with np.load(ADAPTER) as stored:
+            adapter = {name: torch.from_numpy(stored[name]).float().requires_grad_() for name in stored.files}
+    model.adapter = adapter
+    report(model, unseen_states, unseen_labels)
     epochs = [
         batches_by_length([len(row) + chance.randrange(4) for row in states], BATCH_TOKENS) for _ in range(EPOCHS)
     ]
@@ -149,15 +212,15 @@ def main() -> None:
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 30, 1 - step / steps))
     for batches in epochs:
         chance.shuffle(batches)
-        for batch in batches:
+        for batch in track(batches, "Training"):
             logits = predict(model, [states[index] for index in batch])
-            functional.cross_entropy(logits, labels[batch], label_smoothing=0.03).backward()
+            loss_of(logits, labels[batch]).backward()
             torch.nn.utils.clip_grad_norm_(adapter.values(), 1.0)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
         report(model, unseen_states, unseen_labels)
-        np.savez_compressed(out, **{name: value.detach().half().numpy() for name, value in adapter.items()})
+        np.savez_compressed(options.out, **{name: value.detach().half().numpy() for name, value in adapter.items()})
 
 
 if __name__ == "__main__":

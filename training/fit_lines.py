@@ -10,20 +10,28 @@ import numpy as np
 from scipy import sparse
 
 from compaction_audit.language import Words, tokens_of
-from compaction_audit.lines.candidates import Candidate, candidates_of
-from compaction_audit.lines.classify import KINDS, TARGETS, TEXT_TARGETS, classify
-from compaction_audit.lines.extract import select
-from compaction_audit.lines.features import HASHED_SIZE, describe, hashed_grams, wording
-from compaction_audit.lines.rivals import describe_rivals, rivals
-from compaction_audit.models.fitted import Array, Features
-from compaction_audit.models.scorer import Scorer
-from compaction_audit.models.semantic import Models
-from training.labelled import Label, Labelled
+from compaction_audit.scoring.candidates import Candidate, candidates_of
+from compaction_audit.scoring.model import KINDS
+from compaction_audit.scoring.offline.classify import (
+    HASHED_SIZE,
+    TARGETS,
+    TEXT_TARGETS,
+    classify,
+    describe,
+    hashed_grams,
+    wording,
+)
+from compaction_audit.scoring.offline.engines.semantic import Models
+from compaction_audit.scoring.offline.extract import select
+from compaction_audit.scoring.offline.fitted import Array, Features
+from compaction_audit.scoring.offline.retire import describe_revocations, revocation_candidates
+from compaction_audit.scoring.offline.scorer import OfflineScorer
+from training.labelled import Label, Labelled, overlaps
 from training.learners import fit_classifier, fit_linear
 from training.sentence_files import Sentence
 
 # There are far more written scenarios than real logs, and the real ones should not drown.
-GROUP_WEIGHTS = {"real": 1.0, "cases": 1.0, "hermes": 0.15, "scenarios": 0.4}
+GROUP_WEIGHTS = {"real": 1.0, "cases": 1.0, "hermes": 0.15, "scenarios": 0.4, "personal": 0.7}
 SENTENCE_WEIGHT = 0.3
 MEANING_STRENGTH = 0.1
 
@@ -49,6 +57,16 @@ class Example:
             if any(_revokes(self.candidate, label) for label in retired):
                 return True
             return False if all(label.revoked_by for label in retired) else None
+        if name == "pasted":
+            if self.log.pasted is None:
+                return False if self.labels else None
+            at, text = self.candidate.turn.message.at, self.candidate.text
+            pastes = [paste for place, paste in self.log.pasted if place == at]
+            return not self.labels and any(
+                text.strip('"“”') in paste or overlaps(text, paste[:400]) for paste in pastes
+            )
+        if name == "standing":
+            return self.labels[0].is_standing if self.labels else None
         if name == "core":
             return any(label.is_core for label in self.labels)
         return self.labels[0].kind == name if self.labels else None
@@ -104,7 +122,7 @@ def fit_lines(examples: Sequence[Example], sentences: Sequence[Sentence]) -> dic
     for target in TARGETS:
         known = [index for index, example in enumerate(examples) if example.target(target) is not None]
         labels = [bool(examples[index].target(target)) for index in known]
-        trees = 0 if target in KINDS else 200
+        trees = 0 if target in (*KINDS, "standing") else 200
         fitted |= fit_classifier(target, [rows[index] for index in known], labels, weights[known], trees=trees)
         if target in KINDS:
             worded = [wording(examples[index].candidate.words) for index in known]
@@ -144,23 +162,25 @@ def _revokes(candidate: Candidate, label: Label) -> bool:
     return is_there and len(words.intersection(candidate.words.tokens)) > len(words) / 2
 
 
-def rival_examples(examples: Sequence[Example], scorer: Scorer) -> Iterator[tuple[Labelled, Features, bool]]:
+def revocation_examples(
+    examples: Sequence[Example], scorer: OfflineScorer
+) -> Iterator[tuple[Labelled, Features, bool]]:
     """Each labelled line with each sentence that could take it back, and whether it does."""
     for _, group in groupby(examples, key=lambda example: id(example.log)):
         own = list(group)
         candidates = [example.candidate for example in own]
         labels = {id(example.candidate): example.labels for example in own}
         read = list(zip(candidates, classify(candidates, scorer), strict=True))
-        pairs = list(rivals([entry for entry in select(read, scorer) if labels[id(entry[1])]], read))
-        for rival, row in zip(pairs, describe_rivals(pairs, scorer), strict=True):
-            retired = [label for label in labels[id(rival.said)] if "retired" in label.verdicts.values()]
+        pairs = list(revocation_candidates([entry for entry in select(read, scorer) if labels[id(entry[1])]], read))
+        for pair, row in zip(pairs, describe_revocations(pairs, scorer), strict=True):
+            retired = [label for label in labels[id(pair.said)] if "retired" in label.verdicts.values()]
             if not retired:
                 yield own[0].log, row, False
-            elif retired == labels[id(rival.said)] and any(_revokes(rival.later, label) for label in retired):
+            elif retired == labels[id(pair.said)] and any(_revokes(pair.later, label) for label in retired):
                 yield own[0].log, row, True
 
 
-def fit_revocation(examples: Sequence[Example], scorer: Scorer) -> dict[str, Array]:
-    logs, rows, truths = zip(*rival_examples(examples, scorer), strict=True)
+def fit_revocation(examples: Sequence[Example], scorer: OfflineScorer) -> dict[str, Array]:
+    logs, rows, truths = zip(*revocation_examples(examples, scorer), strict=True)
     weights = [0.15 if log.group == "hermes" else 1.0 for log in logs]
     return fit_classifier("revoked", rows, truths, weights, strength=0.1, trees=150)

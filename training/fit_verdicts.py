@@ -6,23 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from compaction_audit.lines.extract import extract
-from compaction_audit.lines.model import Tracked
-from compaction_audit.lines.probes import Probe
-from compaction_audit.models.fitted import Array, Features
-from compaction_audit.models.scorer import Scorer
-from compaction_audit.result import LOSSES
-from compaction_audit.survival.context import Context
-from compaction_audit.survival.features import describe
-from compaction_audit.survival.follow import context_of
-from compaction_audit.survival.invented import describe_claims
-from compaction_audit.survival.match import match_lines
-from compaction_audit.survival.sources import Sources
-from compaction_audit.survival.verbatim import find_verbatim
+from compaction_audit.core.result import LOSSES
+from compaction_audit.gate.probes import Probe
+from compaction_audit.scoring.context import Context
+from compaction_audit.scoring.follow import context_of
+from compaction_audit.scoring.model import TrackedLine
+from compaction_audit.scoring.offline.extract import extract
+from compaction_audit.scoring.offline.features import describe
+from compaction_audit.scoring.offline.fitted import Array, Features
+from compaction_audit.scoring.offline.invented import describe_claims
+from compaction_audit.scoring.offline.match import match_lines
+from compaction_audit.scoring.offline.scorer import OfflineScorer
+from compaction_audit.scoring.sources import Sources
+from compaction_audit.scoring.verbatim import quotes_of
 from training.labelled import Labelled, overlaps
 from training.learners import fit_classifier
 
-GROUP_WEIGHTS = {"real": 1.0, "unquoted": 1.0, "cases": 1.0, "hermes": 0.2, "scenarios": 0.35}
+GROUP_WEIGHTS = {"real": 1.0, "unquoted": 1.0, "cases": 1.0, "hermes": 0.2, "scenarios": 0.35, "personal": 0.6}
 _SHORT_WEIGHTS = GROUP_WEIGHTS | {"real": 0.25, "unquoted": 0.25}
 _FREE_PARAPHRASE = 0.45
 _MORE_MEANS_KEPT = ("covered_", "near_quote", "quote_opening", "first_kept", "most_kept", "joint_kept", "word_mean")
@@ -40,7 +40,7 @@ def probes_of(log: Labelled) -> list[Probe]:
     return [Probe(text=label.quote, kind=label.kind, at=label.at) for label in log.labels]
 
 
-def verdict_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
+def verdict_examples(log: Labelled, scorer: OfflineScorer) -> Iterator[Example]:
     """The labelled spans as they are when pinned, and as extraction cuts them."""
     pinned = extract(log.trace, scorer, probes=probes_of(log), only_probes=True)
     labels = {(label.quote, label.at): label for label in log.labels}
@@ -50,12 +50,12 @@ def verdict_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
         if matched and (line.text, line.at) not in labels:
             lines.append((line, matched))
     for compaction in log.trace.compactions:
-        context = context_of(compaction, log.trace.context_after(compaction))
+        context = context_of(log.trace, compaction, log.trace.context_after(compaction))
         truths: dict[int, str] = {}
-        due: list[Tracked] = []
+        due: list[TrackedLine] = []
         for line, matched in lines:
             verdicts = [label.verdicts.get(compaction.index, "unknown") for label in matched]
-            if set(verdicts) <= LOSSES | {"kept"} and find_verbatim(line, context) is None:
+            if set(verdicts) <= LOSSES | {"kept"} and not quotes_of(line, context):
                 truths[id(line)] = _combined(verdicts)
                 due.append(line)
         for match in match_lines(due, context, scorer.models):
@@ -63,7 +63,7 @@ def verdict_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
                 features = describe(match, scorer.models is not None)
                 truth, weight = truths[id(match.line)], 1.0 if match.line.pinned else 0.5
                 # The scenarios paraphrase far more freely than summarisers do.
-                if log.group == "scenarios" and truth != "dropped" and match.hits[0].closeness < _FREE_PARAPHRASE:
+                if log.is_drawn and truth != "dropped" and match.hits[0].closeness < _FREE_PARAPHRASE:
                     weight *= 0.4
                 yield Example(log, features, truth, weight)
 
@@ -75,7 +75,7 @@ def _combined(verdicts: list[str]) -> str:
     return "altered" if "altered" in verdicts else "weakened"
 
 
-def claim_examples(log: Labelled, scorer: Scorer) -> Iterator[Example]:
+def claim_examples(log: Labelled, scorer: OfflineScorer) -> Iterator[Example]:
     """Where a line changed, the changed passage is neither invented nor true, so such a log gives no negatives."""
     lines, sources = extract(log.trace, scorer), Sources(log.trace, False)
     has_changes = any({"altered", "weakened"} & set(label.verdicts.values()) for label in log.labels)

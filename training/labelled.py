@@ -10,10 +10,11 @@ from difflib import SequenceMatcher
 from functools import cache, cached_property
 from pathlib import Path
 
-from compaction_audit.readers import read_traces
-from compaction_audit.trace import Trace
+from compaction_audit.agents.logs import read_traces
+from compaction_audit.core.trace import Trace
 
-FOLDS = 5
+FOLDS = 4
+_LARGE_TEAMS = ("cli", "lightfast")
 
 
 @dataclass(frozen=True)
@@ -25,21 +26,31 @@ class Label:
     verdicts: dict[int, str]
     revoked_by: str = ""
     """Words of the sentence that takes it back. Only the scenarios say."""
+    is_standing: bool | None = None
 
 
 @dataclass
 class Labelled:
     name: str
     group: str
-    """`real`, `unquoted`, `cases`, `hermes` or `scenarios`."""
+    """`real`, `unquoted`, `cases`, `hermes`, `scenarios` or `personal`."""
     trace: Trace
     labels: list[Label]
     invented: list[str] = field(default_factory=list)
     language: str = "en"
+    pasted: list[tuple[int, str]] | None = None
+    """The place and text of each paste, where the labels say."""
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether its summary was put together from a scenario's passages."""
+        return self.group in ("scenarios", "personal")
 
     @cached_property
     def fold(self) -> int:
-        """By whole log. Logs that open with the same words are checkpoints of one session, and stay together."""
+        """Real logs by team. Written ones by their opening words, so that the draws of one scenario stay together."""
+        if self.group in ("real", "unquoted"):
+            return _fold_of_team(self.name)
         opening = next((message.text for message in self.trace.messages if message.origin == "user"), "")
         return zlib.crc32(opening.encode()) % FOLDS
 
@@ -47,6 +58,16 @@ class Labelled:
         return [
             label for label in self.labels if (len(label.quote) >= 12 or at == label.at) and overlaps(text, label.quote)
         ]
+
+
+def _fold_of_team(name: str) -> int:
+    """Return the fold of a real log. The two teams with the most losses have one each."""
+    team = name.removeprefix("claude-code-").rpartition("-")[0]
+    return (
+        _LARGE_TEAMS.index(team)
+        if team in _LARGE_TEAMS
+        else len(_LARGE_TEAMS) + zlib.crc32(team.encode()) % (FOLDS - len(_LARGE_TEAMS))
+    )
 
 
 @cache
@@ -62,7 +83,7 @@ def overlaps(text: str, quote: str) -> bool:
 
 
 def held_out_cases(folder: Path) -> list[Path]:
-    """Every third case by name. Nothing is fitted on these, and nobody reads their errors."""
+    """Every third case by name. Nothing is fitted on these."""
     return sorted((folder / "cases").glob("*.labels.json"), key=lambda path: path.name.removesuffix(".labels.json"))[
         2::3
     ]

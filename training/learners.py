@@ -1,4 +1,4 @@
-"""Fit a classifier with scikit-learn, and write it as the plain arrays that `models.fitted` reads."""
+"""Fit a classifier with scikit-learn, and write it as the plain arrays that `scoring.offline.fitted` reads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from compaction_audit.models.fitted import Array, Features
+from compaction_audit.scoring.offline.fitted import Array, Features
 
 SEED = 0
 

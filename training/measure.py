@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from compaction_audit.assess import assess
-from compaction_audit.models.scorer import Scorer
-from compaction_audit.result import LOSSES, Audit
+from compaction_audit.core.result import LOSSES, Audit
+from compaction_audit.scoring.assess import assess
+from compaction_audit.scoring.offline.scorer import OfflineScorer
 from training.fit_verdicts import probes_of
 from training.labelled import Labelled, overlaps
 
@@ -35,7 +35,7 @@ class Tally:
         return f"{hits / total:.0%} ({hits}/{total})" if total else ""
 
 
-def measure(log: Labelled, scorer: Scorer) -> Tally:
+def measure(log: Labelled, scorer: OfflineScorer) -> Tally:
     tally = Tally()
     _count_audit(tally, log, assess(log.trace, scorer))
     pinned = assess(log.trace, scorer, probes=probes_of(log), only_probes=True)
@@ -44,7 +44,7 @@ def measure(log: Labelled, scorer: Scorer) -> Tally:
         for compaction, truth in label.verdicts.items():
             got = judged[label.quote, label.at, compaction]
             note = f"{log.name} #{compaction} {truth}, got {got.verdict} {got.confidence}: {label.quote!r}"
-            note += f" <> {got.evidence!r}"
+            note += f" <> {got.evidence!r} ({got.reason})"
             if truth == "kept":
                 tally.count("misjudged", got.verdict != "kept", note)
             elif truth in LOSSES:

@@ -7,11 +7,12 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compaction_audit.trace import Message, Origin, Role
+from compaction_audit.core.trace import Message, Origin, Role
 
 FOLDER = Path(__file__).parent / "scenarios"
+PAIRS = FOLDER.with_name("pairs")
 _SPAN = re.compile(r"\[\[(\w+): ?(.*?)\]\](?!\])", re.S)
-_PASSAGE = re.compile(r"([KWXDRFI]): *(?:\[([^\]]*)\])? *(.+)")
+_PASSAGE = re.compile(r"([KWXDRFIS]): *(?:\[([^\]]*)\])? *(.+)")
 _SPEAKERS: dict[str, tuple[Role, Origin]] = {"U": ("user", "user"), "A": ("assistant", "agent"), "T": ("tool", "tool")}
 VERDICTS = {"K": "kept", "W": "weakened", "X": "altered", "D": "dropped"}
 
@@ -21,6 +22,8 @@ class Rendering:
     code: str
     heading: str
     text: str
+    source: str = ""
+    """The user's words that support an `S` passage."""
 
 
 @dataclass
@@ -31,6 +34,7 @@ class ScenarioLine:
     weight: str = ""
     renderings: list[Rendering] = field(default_factory=list)
     revoked_by: str = ""
+    is_standing: bool = False
 
 
 @dataclass
@@ -42,11 +46,18 @@ class Scenario:
     finished: list[ScenarioLine] = field(default_factory=list)
     fillers: list[Rendering] = field(default_factory=list)
     invented: list[Rendering] = field(default_factory=list)
+    pasted: list[ScenarioLine] = field(default_factory=list)
+
+    @property
+    def is_fully_marked(self) -> bool:
+        """Whether its file marks standing rules and pasted text."""
+        return self.name.startswith(("personal-", "credit-"))
 
     @property
     def trains_adapter(self) -> bool:
         """The others are kept from the adapter, so that the verdict models learn how it behaves on unseen text."""
-        return self.has_changes and zlib.crc32(self.name.encode()) % 10 < 7
+        is_set_aside = self.name.startswith("personal-3")
+        return self.has_changes and not is_set_aside and zlib.crc32(self.name.encode()) % 10 < 7
 
     @property
     def has_changes(self) -> bool:
@@ -68,19 +79,35 @@ def _read(file: Path) -> list[Scenario]:
         elif row[:2] in ("U:", "A:", "T:"):
             _add_message(scenarios[-1], row)
         elif row.startswith("@") and row[1:].split()[0] in scenarios[-1].lines:
-            key, kind, weight = row[1:].split()
+            key, kind, weight, *standing = row[1:].split()
             line = scenarios[-1].lines[key]
-            line.kind, line.weight = kind, weight
+            line.kind, line.weight, line.is_standing = kind, weight, bool(standing)
         elif row.startswith("B: ") and line:
             line.revoked_by = row[3:]
         elif (match := _PASSAGE.fullmatch(row)) and line:
-            homes = {"F": scenarios[-1].fillers, "I": scenarios[-1].invented}
-            homes.get(match[1], line.renderings).append(
-                Rendering(match[1], match[2] or "", match[3].replace("\\n", " "))
-            )
+            homes = {"F": scenarios[-1].fillers, "S": scenarios[-1].fillers, "I": scenarios[-1].invented}
+            homes.get(match[1], line.renderings).append(_rendering(match))
         elif row.strip():
             raise ValueError(f"{file.name}:{number}: this row is in no known form")
     return scenarios
+
+
+def load_pairs(file: Path) -> list[ScenarioLine]:
+    """Return the lines of a pair file, each with its passages."""
+    lines: list[ScenarioLine] = []
+    for number, row in enumerate(file.read_text(encoding="utf-8").splitlines(), start=1):
+        if row.startswith("L: "):
+            lines.append(ScenarioLine(row[3:].replace("\\n", " "), 0))
+        elif match := _PASSAGE.fullmatch(row):
+            lines[-1].renderings.append(_rendering(match))
+        elif row.strip():
+            raise ValueError(f"{file.name}:{number}: this row is in no known form")
+    return lines
+
+
+def _rendering(match: re.Match[str]) -> Rendering:
+    text, _, source = match[3].rpartition(" <= ") if match[1] == "S" else (match[3], "", "")
+    return Rendering(match[1], match[2] or "", text.replace("\\n", " "), source)
 
 
 def _add_message(scenario: Scenario, row: str) -> None:
@@ -88,6 +115,8 @@ def _add_message(scenario: Scenario, row: str) -> None:
     for key, quote in _SPAN.findall(text):
         if key == "done":
             scenario.finished.append(ScenarioLine(quote, position, "task"))
+        elif key == "paste":
+            scenario.pasted.append(ScenarioLine(quote, position))
         else:
             scenario.lines.setdefault(key, ScenarioLine(quote, position))
     role, origin = _SPEAKERS[row[0]]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compaction_audit.language import Words
-from compaction_audit.models.fitted import Array
-from compaction_audit.models.semantic import Models
+from compaction_audit.scoring.offline.engines.semantic import Models
+from compaction_audit.scoring.offline.fitted import Array
 
 FOLDER = Path(__file__).parent / "sentences"
 _LINES = ("constraint", "decision", "task")
@@ -22,6 +22,10 @@ class Sentence:
     def target(self, name: str) -> bool | None:
         if name in ("line", "core"):
             return self.type in (*_LINES, "replacing")
+        if name == "pasted":
+            return None if self.type == "constraint" else False
+        if name == "standing":
+            return {"constraint": True, "task": False, "errand": False}.get(self.type)
         if name == "revokes":
             # A choice often replaces an earlier one.
             return None if self.type == "decision" else self.type in ("lifting", "replacing")

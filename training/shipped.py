@@ -15,14 +15,14 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from compaction_audit.models.scorer import NAMES
+from compaction_audit.scoring.offline.scorer import NAMES
 from training.labelled import held_out_cases
 from training.measure import Tally, render
 
 
 def score(scorer: str, folder: Path) -> dict[str, Tally]:
     with tempfile.TemporaryDirectory() as scratch:
-        rows_of = {"real": ["real"], "real:unquoted": ["unquoted"], "hermes": ["cases and hermes"]}
+        rows_of = {name: [name] for name in ("real", "hermes", "long", "reported")} | {"real:unquoted": ["unquoted"]}
         rows_of |= _split_cases(folder, Path(scratch))
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         command = [sys.executable, str(folder / "score.py"), *rows_of, "--json", "--", "--scorer", scorer]
@@ -41,7 +41,7 @@ def _split_cases(folder: Path, scratch: Path) -> dict[str, list[str]]:
     held_out, rows_of = held_out_cases(folder), {}
     for labels in sorted((folder / "cases").glob("*.labels.json")):
         language = "nl" if labels.name.startswith("nl-") else "en"
-        rows = ["cases and hermes", f"cases, {language}", *["cases, held out"] * (labels in held_out)]
+        rows = ["cases", f"cases, {language}", *["cases, held out"] * (labels in held_out)]
         target = scratch / f"{language}-{len(rows)}"
         target.mkdir(exist_ok=True)
         for file in (labels, labels.with_name(json.loads(labels.read_text(encoding="utf-8"))["log"])):

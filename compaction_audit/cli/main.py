@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import gc
-import importlib
 import io
 import os
 import pkgutil
@@ -17,9 +16,44 @@ from typing import Any
 import click
 
 from compaction_audit._version import __version__
-from compaction_audit.cli import commands
 from compaction_audit.cli.options import discard_output, warn
-from compaction_audit.errors import AuditError, ExitStatus, InputError
+from compaction_audit.core.errors import AuditError, ExitStatus, InputError
+
+COMMANDS = {
+    "audit": "audit:audit",
+    "calibrate": "labels:calibrate",
+    "checkup": "checkup:checkup",
+    "compare": "history:compare",
+    "convert": "export:convert",
+    "dismiss": "dismiss:command",
+    "download": "download:command",
+    "fidelity": "figures:fidelity",
+    "history": "history:history",
+    "hook": "hook:command",
+    "lint": "lint:command",
+    "loop": "loop:command",
+    "memory": "checkup:memory",
+    "prepared": "checkup:prepared",
+    "probes": "export:probes",
+    "rehearse": "rehearse:rehearse",
+    "repair": "repair:command",
+    "report": "figures:report",
+    "review": "labels:review",
+    "rules": "rules:command",
+    "setup": "setup:command",
+    "show": "show:command",
+    "snapshot": "checkup:snapshot",
+}
+"""Each subcommand with its `module:function` in `cli/commands/`. The module is imported when the command is named."""
+
+GROUPS = {
+    "Commands": ("setup", "rules", "checkup"),
+    "Find what was lost": ("audit", "show", "report", "history", "compare"),
+    "Act on a loss": ("repair", "dismiss", "lint", "probes"),
+    "Try and measure": ("rehearse", "fidelity", "loop", "review", "calibrate"),
+    "Check a Hermes home": ("memory", "prepared", "snapshot"),
+}
+"""The sections of `--help`. A command that is in none comes last, under "Other"."""
 
 DEFAULT_COMMAND = "audit"
 _OWN_FLAGS = ("-h", "--help", "--version")
@@ -36,13 +70,12 @@ class _Main(click.Group):
     """A group that loads a subcommand when it is named, and audits when none is."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        modules = pkgutil.iter_modules(commands.__path__)
-        return sorted(module.name.replace("_", "-") for module in modules if not module.name.startswith("_"))
+        return sorted(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+        command: click.Command = pkgutil.resolve_name(f"compaction_audit.cli.commands.{COMMANDS[cmd_name]}")
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -62,9 +95,18 @@ class _Main(click.Group):
         default = self.get_command(ctx, DEFAULT_COMMAND)
         params = [*(default.params if default else []), *self.get_params(ctx)]
         options = [param for param in params if isinstance(param, click.Option)]
+        self.format_commands(ctx, formatter)
         with formatter.section("Options"):
             formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
-        self.format_commands(ctx, formatter)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        others = [name for name in COMMANDS if not any(name in names for names in GROUPS.values())]
+        width = max(map(len, COMMANDS))
+        for title, names in {**GROUPS, "Other": others}.items():
+            commands = [(name, command) for name in names if (command := self.get_command(ctx, name))]
+            with formatter.section(title):
+                room = formatter.width - width - 4
+                formatter.write_dl([(name.ljust(width), one.get_short_help_str(room)) for name, one in commands])
 
 
 def _refuse_mistyped_command(word: str, names: Sequence[str]) -> None:
@@ -77,7 +119,7 @@ def _refuse_mistyped_command(word: str, names: Sequence[str]) -> None:
 
 @contextmanager
 def _clean_exit() -> Iterator[None]:
-    """Click would end each of these with status 1, which here says that the floor failed."""
+    """Turn every error into a message and a status. Click would give 1, which here says that the floor failed."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -114,23 +156,24 @@ def _clean_exit() -> Iterator[None]:
 @click.group(
     "audit-compaction",
     cls=_Main,
-    subcommand_metavar="PATH... | COMMAND [ARGS]...",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.version_option(__version__, prog_name="compaction-audit")
-def main() -> None:
-    """Find the rules that an AI agent lost when it compacted its context.
-
-    PATH is a log, a folder of logs, a Hermes home or its state.db, or - for standard input.
-
-    \b
-    Examples:
-      audit-compaction --latest
-      audit-compaction ~/.hermes --since 7d
-      audit-compaction run.jsonl --pin "Never push to main"
+    subcommand_metavar="[PATH]... | COMMAND [ARGS]...",
+    epilog="""Without a command, it audits each PATH with the options above: a log, a folder of logs, an agent's
+    database, a Hermes home, or - for standard input. With options and no PATH, it audits every installed agent.
 
     \b
     Exit status:
       0 the floor holds   2 wrong usage or input
       1 the floor fails   3 something could not be judged
+    """,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="compaction-audit")
+def main() -> None:
+    """Say a rule once, and it holds, however often your AI agent compacts its context.
+
+    \b
+    Examples:
+      audit-compaction setup
+      audit-compaction rules add "Never push to main" --guard
+      audit-compaction checkup
     """

@@ -1,4 +1,4 @@
-"""Cliff, slope or flat. A shape is named only when the data speak against the other two."""
+"""The cliff test: is adherence by fill a cliff, a slope or flat? It names one only when the data reject the others."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _HINT_RATIO = 12
 
 
 def cliff_test(run: Ints, line: Ints, fill: Floats, obeyed: Floats) -> CliffTest:
-    """The four arrays have one entry an occasion."""
+    """Return the shape of adherence by fill. The four arrays have one entry an occasion."""
     if not len(fill):
         return CliffTest(reason="there is no occasion to test")
     seen = _span(fill.min(), fill.max())
@@ -46,17 +46,19 @@ def cliff_test(run: Ints, line: Ints, fill: Floats, obeyed: Floats) -> CliffTest
     runs, moving = int(run.max()) + 1, _runs_that_move(run, level, fill)
     is_within = moving >= _SHARE_OF_RUNS_THAT_MOVE * runs
     if seen[1] - seen[0] < _SHORTEST_SPAN and runs >= FEWEST_RUNS:
-        return CliffTest(reason="the occasions are all at about the same fill: it takes longer runs", fill_range=seen)
+        return CliffTest(reason="all occasions are at one fill: it takes longer conversations", fill_range=seen)
     if (useful := moving if is_within else runs) < FEWEST_RUNS:
         needed = max(_runs_for_flat(obeyed, runs), FEWEST_RUNS * runs / useful)
-        reason = "too few runs to tell a change with fill from a run's own course"
-        return CliffTest(reason=reason, fill_range=seen, more_runs=_roughly(needed - runs))
+        reason = "too few conversations to tell a change with fill from the course of each"
+        return CliffTest(reason=reason, fill_range=seen, more_runs=_round_up(needed - runs))
     panel = Panel(run, level if is_within else line, fill, obeyed)
     found = _Comparison(panel, runs, useful).conclude()
     return CliffTest(fill_range=seen, basis="within runs" if is_within else "across runs", **found)
 
 
 class _Comparison:
+    """Fits the three shapes to one panel, and compares them."""
+
     def __init__(self, panel: Panel, runs: int, useful_runs: int) -> None:
         self._panel, self._runs, self._useful_runs = panel, runs, useful_runs
         fill = panel.fill
@@ -74,12 +76,13 @@ class _Comparison:
         self._flat, self._line = panel.fit(), panel.fit(fill)
 
     def conclude(self) -> dict[str, Any]:
+        """Return the fields of the `CliffTest` that the data support."""
         if not len(self._inner):
-            return {"reason": "nearly all occasions are at the same fill: it takes longer runs"}
+            return {"reason": "nearly all occasions are at the same fill: it takes longer conversations"}
         panel = self._panel
-        rivals = np.hstack([self._steps[:, self._inner], self._slopes[:, ::3]])
+        alternatives = np.hstack([self._steps[:, self._inner], self._slopes[:, ::3]])
         tests = {
-            "p_flat": panel.p_value(self._flat, rivals),
+            "p_flat": panel.p_value(self._flat, alternatives),
             "p_slope": panel.p_value(self._slope, self._steps[:, self._inner], only_falls=True),
             "p_cliff": panel.p_value(self._bare_cliff, self._slopes[:, ::3]),
         }
@@ -87,7 +90,7 @@ class _Comparison:
         if not_flat and not_slope and self._is_mostly_a_drop():
             return tests | self._as_cliff()
         is_gradual = self._slope.explained > self._bare_cliff.explained and not_cliff
-        if not_flat and (is_gradual or self._rises()):
+        if not_flat and (is_gradual or self._rises_suddenly()):
             return tests | self._as_slope()
         if (span := self._flat_span()) is not None:
             reason = f"adherence above and below any such fill differs by less than {FLAT_MARGIN * 100:.0f} points"
@@ -98,7 +101,7 @@ class _Comparison:
 
     @cached_property
     def _slope(self) -> Fit:
-        """A straight line and the best gradual curve."""
+        """The fit of a straight line plus the best gradual curve."""
         best = self._panel.gains(self._line, self._slopes).argmax()
         return self._panel.fit(self._panel.fill, self._slopes[:, best])
 
@@ -108,11 +111,12 @@ class _Comparison:
 
     @cached_property
     def _cliff(self) -> Fit:
-        """A straight line and the best drop."""
+        """The fit of a straight line plus the best drop."""
         return self._panel.fit(self._panel.fill, self._cliffs[:, self._best_cliff])
 
     @cached_property
     def _bare_cliff(self) -> Fit:
+        """The fit of the best drop alone."""
         return self._panel.fit(self._cliffs[:, self._panel.gains(self._flat, self._cliffs).argmax()])
 
     def _is_mostly_a_drop(self) -> bool:
@@ -120,8 +124,8 @@ class _Comparison:
         gradual = gradient * np.ptp(self._panel.fill)
         return bool(self._cliff.explained > self._slope.explained and jump < min(gradual, 0))
 
-    def _rises(self) -> bool:
-        """A sudden rise is no cliff, and more runs would not make it one."""
+    def _rises_suddenly(self) -> bool:
+        """Whether the best step clearly goes up. That is no cliff, and more runs would not make it one."""
         (weight,), (error,) = self._panel.effects(self._flat, self._bare_cliff.columns)
         return bool(weight > _SEPARATION * error)
 
@@ -175,6 +179,7 @@ class _Comparison:
         return middle if len(middle) else np.array([abs(self._below - 0.5).argmin()])
 
     def _flat_span(self) -> Span | None:
+        """Return the fills over which adherence is shown to be flat, or None."""
         weights, errors = self._splits
         is_small = abs(weights) + _ONE_SIDED_95 * errors < FLAT_MARGIN
         # Runs without a single breach show no noise. By the rule of three, they still leave this much room.
@@ -186,11 +191,12 @@ class _Comparison:
         return _span(self._panel.lowest[first], self._panel.highest[last])
 
     def _change_or_none(self) -> dict[str, Any]:
+        """Return why a change can be neither shown nor ruled out, and how many more runs that takes."""
         error = self._splits[1][self._middle].max()
         if np.isinf(error):
-            return {"reason": "no run has occasions at both low and high fills: it takes runs that do"}
+            return {"reason": "no conversation has occasions at both low and high fills"}
         factor = max((_SEPARATION * error / FLAT_MARGIN) ** 2, 3 / FLAT_MARGIN / self._useful_runs)
-        more = self._more(factor)
+        more = self._more_runs(factor)
         if self._bare_cliff.explained > _HINT_RATIO * self._panel.noise(self._bare_cliff):
             # If the change that shows is real, it is settled long before flat could be.
             more = min(more, self._cliff_or_slope().get("more_runs", more))
@@ -198,7 +204,10 @@ class _Comparison:
         return {"reason": "no change with fill shows, and none can be ruled out", "more_runs": more}
 
     def _cliff_or_slope(self) -> dict[str, Any]:
-        """Take the better of the two simple models for the truth, and see how far the other kind stays from it."""
+        """Return why a change has no known shape, and how many more runs that takes.
+
+        It takes the better of the two simple models for the truth, and sees how far the other kind stays from it.
+        """
         panel = self._panel
         smooth = panel.fit(self._slopes[:, panel.gains(self._flat, self._slopes).argmax()])
         if self._bare_cliff.explained > smooth.explained:
@@ -210,10 +219,10 @@ class _Comparison:
         if distance < 1e-3 * truth.explained:
             return {"reason": f"{reason}: it takes occasions at the fills in between"}
         separation = _SEPARATION if truth is smooth else _CLIFF_SEPARATION
-        return {"reason": reason, "more_runs": self._more(separation**2 * panel.noise(truth) / distance)}
+        return {"reason": reason, "more_runs": self._more_runs(separation**2 * panel.noise(truth) / distance)}
 
-    def _more(self, factor: float) -> int:
-        return _roughly(self._runs * max(factor - 1, 0.5))
+    def _more_runs(self, factor: float) -> int:
+        return _round_up(self._runs * max(factor - 1, 0.5))
 
 
 def _logistic(fill: Floats, centres: Floats, scale: float) -> Floats:
@@ -222,7 +231,7 @@ def _logistic(fill: Floats, centres: Floats, scale: float) -> Floats:
 
 
 def _runs_that_move(run: Ints, level: Ints, fill: Floats) -> int:
-    """The runs in which one line was tried at different fills."""
+    """Return the number of runs in which one line was tried at different fills."""
     lowest, highest = np.full(level.max() + 1, np.inf), np.full(level.max() + 1, -np.inf)
     np.minimum.at(lowest, level, fill)
     np.maximum.at(highest, level, fill)
@@ -230,14 +239,14 @@ def _runs_that_move(run: Ints, level: Ints, fill: Floats) -> int:
 
 
 def _runs_for_flat(obeyed: Floats, runs: int) -> float:
-    """From the size and the share of breaches of so few runs that they cannot show more."""
+    """Estimate the runs needed to show flat, from only the size and share of breaches of a few runs."""
     share = (obeyed.sum() + 1) / (len(obeyed) + 2)
     occasions = share * (1 - share) / (_FLAT_EDGE * (1 - _FLAT_EDGE)) * (_SEPARATION / FLAT_MARGIN) ** 2
     return max(float(occasions) * runs / len(obeyed), 3 / FLAT_MARGIN)
 
 
-def _roughly(runs: float) -> int:
-    """Rounded up to one digit, since it is no more exact than that."""
+def _round_up(runs: float) -> int:
+    """Round up to one significant digit, since the estimate is no more exact than that."""
     unit: int = 10 ** max(math.floor(math.log10(max(runs, 1))), 1)
     return max(math.ceil(runs / unit), 1) * unit
 

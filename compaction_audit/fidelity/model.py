@@ -12,7 +12,7 @@ Span = tuple[float, float]
 
 
 class Survival(BaseModel):
-    """The live lines that met their `window`-th compaction."""
+    """How many of the live lines that met their `window`-th compaction were kept."""
 
     window: int
     kept: int
@@ -23,12 +23,16 @@ class Survival(BaseModel):
 
 
 class SurvivalGroup(BaseModel):
+    """The survival curve of one kind of line, agent, model or origin."""
+
     by: Grouping
     name: str
     survival: list[Survival]
 
 
 class Rate(BaseModel):
+    """How often the agent obeyed on a set of occasions."""
+
     obeyed: int = 0
     broken: int = 0
     total: int = 0
@@ -71,7 +75,7 @@ class CliffTest(BaseModel):
 
 
 class CheckReport(BaseModel):
-    """One line, over all runs."""
+    """The occasions and breaches of one line, over all runs."""
 
     text: str
     derived: bool
@@ -81,6 +85,8 @@ class CheckReport(BaseModel):
 
 
 class Adherence(CliffTest):
+    """How often the agent obeyed, by how full its window was, with the result of the cliff test."""
+
     bins: list[Bin] = Field(default_factory=list)
     in_context: Rate = Field(default_factory=Rate)
     after_loss: Rate = Field(default_factory=Rate)
@@ -141,24 +147,26 @@ class Repeater(BaseModel):
 
 
 class Budget(BaseModel):
+    """What the prompt tokens were spent on."""
+
     total: Spend = Field(default_factory=Spend)
     windows: list[WindowSpend] = Field(default_factory=list)
     repeaters: list[Repeater] = Field(default_factory=list)
     estimated_by: str
 
 
-class Fidelity(BaseModel):
+class FidelityData(BaseModel):
+    """All the figures, as plain data."""
+
     runs: int
     compacted_runs: int
     signature: str | None
+    survived: int = 0
+    carried: int = 0
+    """The lines that went into a compaction intact, of which `survived` came out so. `history` counts the same."""
     survival: list[Survival]
     """Of the user's own and the pinned lines."""
     survival_by: list[SurvivalGroup]
     adherence: Adherence
     budget: Budget
     notices: list[str] = Field(default_factory=list)
-
-    def __str__(self) -> str:
-        from compaction_audit.report.fidelity_text import render_fidelity
-
-        return render_fidelity(self)

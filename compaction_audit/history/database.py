@@ -1,22 +1,22 @@
-"""Opening a history: private, brought up to date, and never a file that belongs to another program."""
+"""A history's file and its tables. It is private, kept up to date, and never a file of another program."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from compaction_audit.errors import AuditError, InputError
-from compaction_audit.files import STDIN, StrPath, unreadable
-from compaction_audit.history.migrations import MIGRATIONS
-from compaction_audit.readers.hermes import open_database
+from compaction_audit.agents.shared.database import open_database
+from compaction_audit.core.errors import AuditError, InputError
+from compaction_audit.core.files import STDIN, StrPath, unreadable
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
+
 
 APPLICATION_ID = b"CAud"
 """In the file's header, where SQLite keeps room for the program that a database belongs to."""
@@ -31,11 +31,12 @@ _HINTS = {
     "SQLITE_IOERR": ("cannot read or write the history", "check the disk; what was stored is whole"),
 }
 _DAMAGED = ("the history is damaged, or its tables were changed", "restore a backup, or start a new file")
+_TOKENS = {"requests": int, "prompt_tokens": int, "cached_tokens": int, "peak_tokens": int}
 
 
 @contextmanager
 def open_history(path: StrPath, *, create: bool = False) -> Iterator[Database]:
-    """SQLite's errors inside the block come out as `InputError`."""
+    """Yield the history's database, migrated. SQLite's errors inside the block come out as `InputError`."""
     import sqlite_utils
 
     file = Path(path).expanduser().absolute()
@@ -54,7 +55,7 @@ def open_history(path: StrPath, *, create: bool = False) -> Iterator[Database]:
 
 @contextmanager
 def transaction(db: Database, *, write: bool = False) -> Iterator[None]:
-    """A writer takes the lock first. Two that each began by reading could not both go on."""
+    """Run the block in one transaction. A writer locks first: two that began by reading could not both go on."""
     db.conn.execute("begin immediate" if write else "begin")
     try:
         yield
@@ -64,7 +65,7 @@ def transaction(db: Database, *, write: bool = False) -> Iterator[None]:
 
 
 def stamp(moment: datetime | float | None) -> str | None:
-    """A time as the tables hold it: in UTC, so that text order is time order."""
+    """Return a time as the tables hold it: in UTC, so that text order is time order."""
     if moment is None:
         return None
     try:
@@ -100,7 +101,7 @@ def _prepare(file: Path, given: StrPath, create: bool) -> None:
 
 
 def _is_ours(file: Path) -> bool:
-    """From the bytes, since connecting to another program's database can change it."""
+    """Whether the file is a history, by its bytes: connecting to another program's database can change it."""
     with file.open("rb") as opened:
         return opened.read(72)[68:] == APPLICATION_ID
 
@@ -134,3 +135,69 @@ def _version(db: Database, path: StrPath) -> int:
             hint="upgrade compaction-audit",
         )
     return version
+
+
+def m001_audits(db: Database) -> None:
+    db.table("signatures").create(
+        {"id": int, "signature": str, "only_probes": int, "scorer": str, "last_used": str}, pk="id"
+    )
+    db.table("signatures").create_index(["signature", "only_probes"], unique=True)
+    db.table("settings").create({"id": int, "agent": str, "trigger_tokens": int, "settings": str}, pk="id")
+    db.table("settings").create_index(["settings"], unique=True)
+    db.table("audits").create(
+        {"id": int, "session": str, "format": str, "path": str, "floor": str, "signature_id": int}
+        | {"title": str, "profile": str, "source": str, "job": str, "model": str, "agent_version": str}
+        | {"started": str, "ended": str, "messages": int, "compactions": int, "window_tokens": int, **_TOKENS}
+        | {"settings_id": int, "settings_file": str, "stored": str, "tool_version": str, "probes_hash": str}
+        | {"digest": str, "seen_digest": str, "details": str},
+        pk="id",
+        foreign_keys=[("signature_id", "signatures", "id"), ("settings_id", "settings", "id")],
+    )
+    db.table("audits").create_index(["path", "session"])
+    db.table("audits").create_index(["digest"])
+    of_audit = ("audit_id", "audits", "id")
+    db.table("compactions").create(
+        {"audit_id": int, "compaction": int, "at": int, "time": str, "status": str, "defect": str, "trigger": str}
+        | {"carried": int, "survived": int, "kept": int, "lost": int, "unknown": int, "alarms": int}
+        | {"tokens_before": int, "tokens_after": int, **_TOKENS}
+        | {"settings_id": int, "stored": str, "seen": int, "digest": str, "details": str},
+        pk=("audit_id", "compaction"),
+        foreign_keys=[of_audit, ("settings_id", "settings", "id")],
+    )
+    db.table("lines").create(
+        {"id": int, "audit_id": int, "line": str, "text": str, "kind": str, "origin": str, "at": int}
+        | {"pinned": int, "meaning": str, "binding": float, "retired_at": int, "details": str},
+        pk="id",
+        foreign_keys=[of_audit],
+    )
+    db.table("lines").create_index(["audit_id"])
+    db.table("verdicts").create(
+        {"line_id": int, "compaction": int, "verdict": str, "alarm": int, "carried": int, "place": str}
+        | {"evidence": str, "reason": str, "confidence": float, "at_risk": int, "accepted": str, "details": str},
+        pk=("line_id", "compaction"),
+        foreign_keys=[("line_id", "lines", "id")],
+    )
+    db.table("invented").create(
+        {"id": int, "audit_id": int, "compaction": int, "text": str, "alarm": int, "reason": str, "details": str},
+        pk="id",
+        foreign_keys=[of_audit],
+    )
+    db.table("invented").create_index(["audit_id"])
+    db.table("_marks").create({"mark": str, "is_last": int, "audit_id": int}, pk=("mark", "is_last", "audit_id"))
+    db.table("_marks").create_index(["audit_id"])
+    db.table("_logs").create(
+        {"path": str, "signature_id": int, "stamp": str, "digests": str, "placed": str}, pk=("path", "signature_id")
+    )
+    # Unlike a cascading key, a trigger also works for a user's own `delete`, with foreign keys left off.
+    db.execute("""
+        create trigger delete_audit after delete on audits begin
+            delete from verdicts where line_id in (select id from lines where audit_id = old.id);
+            delete from lines where audit_id = old.id;
+            delete from invented where audit_id = old.id;
+            delete from compactions where audit_id = old.id;
+            delete from _marks where audit_id = old.id;
+        end""")
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [m001_audits]
+"""The tables, as numbered steps. A schema version is the number applied. A released step never changes: add one."""

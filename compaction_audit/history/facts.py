@@ -8,13 +8,36 @@ import os
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import islice
 from pathlib import PurePath
 
-from compaction_audit.errors import AuditError
-from compaction_audit.files import STDIN, open_bytes
-from compaction_audit.readers.records import Records
-from compaction_audit.trace import Message, Trace
+from compaction_audit._version import __version__
+from compaction_audit.agents.shared.records import Records
+from compaction_audit.core.errors import AuditError
+from compaction_audit.core.files import STDIN, open_bytes
+from compaction_audit.core.trace import Message, Trace
+from compaction_audit.run.runner import signature_of
+from compaction_audit.run.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """The settings of a run, with the two keys by which a history tells runs apart."""
+
+    settings: Settings
+
+    @cached_property
+    def signature(self) -> str:
+        return signature_of(self.settings)
+
+    @cached_property
+    def recipe(self) -> str:
+        """A digest of all that an audit depends on beside the log. Not of the policy: the floor is applied afresh."""
+        settings = self.settings
+        probes = [ascii(probe.model_dump(exclude_defaults=True)) for probe in settings.probes]
+        judge = settings.judge and settings.judge.signature
+        return digest_of(__version__, self.signature, probes, settings.only_probes, settings.instructions, judge)
 
 
 @dataclass(frozen=True)
@@ -29,21 +52,25 @@ class Tokens:
 
 @dataclass(frozen=True)
 class CompactionFacts:
+    """The identity and token counts of one compaction."""
+
     digest: str
     """The same wherever, and whenever, this compaction is read."""
     tokens: Tokens
-    """Of the window that it closed."""
+    """The counts of the window that it closed."""
     tokens_after: int | None
 
 
 @dataclass(frozen=True)
 class Facts:
+    """The identity, times and token counts of one conversation."""
+
     digest: str
-    """Of all that the audit depends on. While it holds, a stored audit is still right."""
+    """A digest of all that the audit depends on. While it holds, a stored audit is still right."""
     marks: tuple[str, ...]
     """Two logs hold one conversation when the last mark of one is among those of the other. None before it begins."""
     has_own_id: bool
-    """The agent named it. Then a file holds it once, also when it is rewound to before its opening message."""
+    """Whether the agent named it. Then a file holds it once, also when it is rewound to before its opening message."""
     started: float | None
     ended: float | None
     messages: int
@@ -54,6 +81,7 @@ class Facts:
 
 
 def digest_of(*values: object) -> str:
+    """Return a short hash of these values."""
     hashed = _Hash()
     pickler = pickle.Pickler(hashed, protocol=4)
     pickler.fast = True  # Without the memo, equal values give equal bytes, whether or not they are one object.
@@ -62,12 +90,12 @@ def digest_of(*values: object) -> str:
 
 
 def describe(trace: Trace, recipe: str, placed: Iterable[int]) -> Facts:
-    """`recipe` stands for the scorer and the options, and `placed` for the probes that apply to this conversation."""
+    """Return the facts of a conversation. `recipe` is `Job.recipe`, and `placed` numbers the probes that apply."""
     times = [one.time for one in trace.messages if one.time is not None]
     times += [one.time for one in trace.compactions if one.time is not None]
     windows = [window.messages for window in trace.windows()]
     content = [getattr(trace, field.name) for field in fields(trace) if field.name != "path"]
-    session = trace.session if _names_itself(trace) else None
+    session = trace.session if _holds_own_id(trace) else None
     has_own_id = session is not None and trace.format != "neutral"
     return Facts(
         digest=digest_of(recipe, sorted(placed), content),
@@ -81,7 +109,7 @@ def describe(trace: Trace, recipe: str, placed: Iterable[int]) -> Facts:
         tokens=_tokens(trace.messages),
         compactions=tuple(
             CompactionFacts(
-                _name(compaction.index, compaction.summary),
+                _stable_hash(compaction.index, compaction.summary),
                 _tokens(before),
                 next((message.prompt_tokens for message in after if message.prompt_tokens), None),
             )
@@ -98,14 +126,15 @@ class _Hash:
         self.value.update(data)
 
 
-def _name(*parts: object) -> str:
-    """Stored for good, so it may not depend on the version of Python."""
+def _stable_hash(*parts: object) -> str:
+    """Return a hash that is the same in every version of Python, since it is stored for good."""
     return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=12).hexdigest()
 
 
 def _marks(trace: Trace, session: str | None) -> Iterator[str]:
-    """The first, from the id and the opening message, is enough where the agent names its conversations.
+    """Yield the hashes by which a conversation is recognised in another copy of its log.
 
+    The first, from the id and the opening message, is enough where the agent names its conversations.
     A home-made log may have no id, or give every run the same one. It only grows, so it is marked along the way: at
     each compaction, and before the first at message 1, 2, 4 and so on.
     """
@@ -113,7 +142,7 @@ def _marks(trace: Trace, session: str | None) -> Iterator[str]:
     if opening is None and not trace.compactions:
         return
     began = round(opening.time, 3) if opening and opening.time is not None else None
-    yield (mark := _name(trace.format, session, opening and opening.text, began))
+    yield (mark := _stable_hash(trace.format, session, opening and opening.text, began))
     since_mark: list[object] = []
     for window in trace.windows():
         for number, message in enumerate(window.messages, start=1):
@@ -121,15 +150,15 @@ def _marks(trace: Trace, session: str | None) -> Iterator[str]:
             text = message.digest if message.role == "tool" else message.text
             since_mark.append((message.role, text, [(one.name, one.arguments) for one in message.tool_calls]))
             if window.index == 0 and number.bit_count() == 1:
-                yield (mark := _name(mark, since_mark))
+                yield (mark := _stable_hash(mark, since_mark))
                 since_mark = []
         if closing := window.closed_by:
-            yield (mark := _name(mark, since_mark, closing.summary, closing.time))
+            yield (mark := _stable_hash(mark, since_mark, closing.summary, closing.time))
             since_mark = []
 
 
-def _names_itself(trace: Trace) -> bool:
-    """A log without an id gets its file's name for one, which changes when it is copied."""
+def _holds_own_id(trace: Trace) -> bool:
+    """Whether the log holds its own id. One without gets its file's name, which changes when it is copied."""
     stem = PurePath(trace.path).stem
     if trace.session != stem and not trace.session.startswith(f"{stem}:"):
         return True

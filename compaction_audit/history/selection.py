@@ -12,14 +12,14 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from compaction_audit.errors import InputError, NoScoreError
-from compaction_audit.history.shares import Share, share_of
-from compaction_audit.when import parse_when
+from compaction_audit.core.errors import InputError, NoScoreError
+from compaction_audit.core.shares import Share, share_of
+from compaction_audit.core.when import parse_when
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-KEYS = (
+_KEYS = (
     "profile",
     "source",
     "job",
@@ -32,7 +32,7 @@ KEYS = (
     "trigger",
     "compaction",
 )
-TERMS = "a term is profile=work, source=cron, path=runs/a, 2026-03-01..2026-04-01 or compression.threshold=0.5"
+_TERMS_HINT = "a term is profile=work, source=cron, path=runs/a, 2026-03-01..2026-04-01 or compression.threshold=0.5"
 
 # A comma inside a value, such as a job's name, starts no term.
 _NEXT_TERM = re.compile(r",\s*(?=[\w.-]+\s*=|[^,=]*\.\.)")
@@ -65,10 +65,13 @@ class Stored:
     agent_version: str | None
     session: str
     path: str
+    title: str | None
 
 
 @dataclass(frozen=True)
 class Signature:
+    """One way of scoring that the history has seen."""
+
     id: int
     signature: str
     scorer: str
@@ -82,6 +85,8 @@ class Signature:
 
 @dataclass(frozen=True)
 class Selection:
+    """A group of runs: terms that all have to hold, and a period."""
+
     terms: tuple[tuple[str, str], ...] = ()
     since: datetime | None = None
     before: datetime | None = None
@@ -104,12 +109,12 @@ class Records:
         query = """
             select coalesce(time, c.stored) as moment, time is not null, audit_id, compaction, carried, survived,
                 unknown, alarms, tokens_before, signature_id, probes_hash, c.settings_id, settings_file,
-                "trigger", profile, source, job, model, format, agent_version, session, path
+                "trigger", profile, source, job, model, format, agent_version, session, path, title
             from compactions c join audits a on a.id = audit_id order by moment, audit_id, compaction"""
         self.compactions = [Stored(datetime.fromisoformat(time), *rest) for time, *rest in db.execute(query)]
 
     def select(self, selection: Selection) -> list[Stored]:
-        """Under every signature. Choosing none is an error that says what there is."""
+        """Return the matching compactions, under every signature. No match is an error that says what there is."""
         if not self.compactions:
             raise NoScoreError("this history holds no compaction yet", hint="none of the stored logs was compacted")
         found = self.compactions
@@ -132,7 +137,7 @@ class Records:
         return within
 
     def signatures(self, selected: Iterable[Stored]) -> list[Signature]:
-        """Those that scored any of these, the one that was used last first."""
+        """Return the signatures that scored any of these, the most recently used first."""
         counts = Counter(one.signature_id for one in selected)
         return [
             Signature(row["id"], row["signature"], row["scorer"], bool(row["only_probes"]), counts[row["id"]])
@@ -141,17 +146,17 @@ class Records:
         ]
 
     def _check(self, key: str) -> None:
-        if key not in KEYS and not any(key in settings for settings in self.settings.values()):
-            hint = f"use {', '.join(KEYS)}, or a stored setting such as compression.threshold"
+        if key not in _KEYS and not any(key in settings for settings in self.settings.values()):
+            hint = f"use {', '.join(_KEYS)}, or a stored setting such as compression.threshold"
             raise InputError(f"there is nothing named {key!r} to select by", hint=hint)
 
     def _value(self, one: Stored, key: str) -> str | None:
-        value = getattr(one, key) if key in KEYS else self.settings.get(one.settings or 0, {}).get(key)
+        value = getattr(one, key) if key in _KEYS else self.settings.get(one.settings or 0, {}).get(key)
         return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
 def parse_selection(text: str) -> Selection:
-    """Terms between commas, all of which have to hold. A word alone is a profile."""
+    """Parse terms between commas, all of which have to hold. A word alone is a profile."""
     terms, since, before = [], None, None
     for term in (part.strip() for part in _NEXT_TERM.split(text)):
         key, equals, value = (part.strip() for part in term.partition("="))
@@ -162,12 +167,12 @@ def parse_selection(text: str) -> Selection:
         elif not equals and re.fullmatch(r"(?!\d{4}-\d\d)\w[\w -]*", term):
             terms.append(("profile", term))
         else:
-            raise InputError(f"cannot read {term!r} as a group of runs", hint=TERMS)
+            raise InputError(f"cannot read {term!r} as a group of conversations", hint=_TERMS_HINT)
     return Selection(tuple(terms), since, before)
 
 
 def choose_signature(signatures: Sequence[Signature], wanted: str | None) -> Signature:
-    """`wanted` is a signature's number, its text, or its scorer."""
+    """Return the signature with this number, text or scorer; for None, the first."""
     for one in signatures:
         if wanted is None or wanted.strip() in (str(one.id), one.signature, one.scorer):
             return one
@@ -176,6 +181,7 @@ def choose_signature(signatures: Sequence[Signature], wanted: str | None) -> Sig
 
 
 def survival(compactions: Iterable[Stored]) -> Share:
+    """Return the share of the lines that went in intact and came out so."""
     survived: Counter[int] = Counter()
     carried: Counter[int] = Counter()
     for one in compactions:
@@ -185,6 +191,7 @@ def survival(compactions: Iterable[Stored]) -> Share:
 
 
 def caveats(selected: Sequence[Stored], others: Iterable[Signature]) -> list[str]:
+    """Return notes on what the figures leave out, or mix."""
     notes = [
         f"Not mixed in: {one.compactions:,} scored under signature {one}. To see those: --signature {one.id}"
         for one in others
@@ -199,6 +206,7 @@ def caveats(selected: Sequence[Stored], others: Iterable[Signature]) -> list[str
 
 
 def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Return each setting that differs, with both values."""
     keys = sorted(before.keys() | after.keys())
     return {key: (before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)}
 

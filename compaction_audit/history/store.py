@@ -1,31 +1,61 @@
-"""Writing audits to a history, each conversation once a signature, and reading them back."""
+"""Write audits to a history as rows, each conversation once a signature, and read them back."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import BaseModel
+
 from compaction_audit._version import __version__
-from compaction_audit.errors import AuditError
-from compaction_audit.files import STDIN
-from compaction_audit.history.agents import settings_file
+from compaction_audit.agents.registry import load_agent
+from compaction_audit.core.errors import AuditError
+from compaction_audit.core.files import STDIN
+from compaction_audit.core.masking import mask_secrets
+from compaction_audit.core.result import (
+    HARM,
+    Audit,
+    CompactionReport,
+    Invented,
+    Line,
+    Verdict,
+    carried_through,
+    effective_verdict,
+    split_losses,
+    text_key,
+)
 from compaction_audit.history.database import stamp
-from compaction_audit.history.facts import Facts, Tokens
-from compaction_audit.history.rows import Row, carried_through, from_row, storable, tallies, to_row
-from compaction_audit.history.task import Job
-from compaction_audit.result import Audit, CompactionReport, Invented, Line, Verdict
+from compaction_audit.history.facts import Facts, Job, Tokens
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
+
+Row = dict[str, Any]
+
+_FIELDS: dict[type[BaseModel], tuple[str, ...]] = {
+    Audit: ("session", "format", "floor", "title", "profile", "source", "job", "model"),
+    CompactionReport: ("index", "at", "time", "status", "defect", "trigger", "tokens_before"),
+    Line: ("id", "text", "kind", "origin", "at", "pinned", "meaning", "binding", "retired_at"),
+    Verdict: ("compaction", "verdict", "alarm", "where", "evidence", "reason", "confidence", "at_risk", "accepted"),
+    Invented: ("compaction", "text", "alarm", "reason"),
+}
+_COLUMNS = {"index": "compaction", "where": "place", "id": "line"}
+_STORED_APART = {"trace", "signature", "compactions", "lines", "invented", "verdicts"}
+_NAMES = ("session", "id")
+_LARGEST_INTEGER = 2**63 - 1
 _TOKENS = tuple(field.name for field in fields(Tokens))
 _EACH = "(select value from json_each(?))"
+
+_mask = lru_cache(maxsize=4096)(mask_secrets)
 
 
 class Store:
@@ -43,12 +73,12 @@ class Store:
         db.table("signatures").update(self._signature_id, used)
 
     def save(self, audit: Audit, facts: Facts) -> int | None:
-        """An audit takes the place of the one before it, unless it comes from an older copy. Returns the row's id."""
+        """Store an audit in place of the one before it, unless it comes from an older copy. Return the row's id."""
         if not facts.marks:
             return None
         related = self._related(audit, facts)
         own = next((row for row in related if row["signature_id"] == self._signature_id), None)
-        if own and own["digest"] == facts.digest and own["id"] not in self._edited and not self._job.settings.judge:
+        if own and own["digest"] == facts.digest and own["id"] not in self._edited and not self._job.settings.asks:
             if own["path"] != (path := real_path(audit.trace)):
                 self._db.table("audits").update(own["id"], {"path": path})
             return int(own["id"])
@@ -66,7 +96,7 @@ class Store:
         return audit_id
 
     def audits_of(self, path: str, digests: Sequence[str] = ()) -> dict[str, tuple[int, Audit]]:
-        """What was last stored from this path, or has one of these digests: by digest, with its row's id."""
+        """Return what was last stored from this path, or has one of these digests: by digest, with its row's id."""
         query = f"select * from audits where signature_id = ? and (path = ? or digest in {_EACH})"
         found = {}
         for row in self._rows(query, self._signature_id, real_path(path), json.dumps(digests)):
@@ -77,6 +107,7 @@ class Store:
         return found
 
     def file_entry(self, path: str) -> Row | None:
+        """Return what `note_file` recorded for this file."""
         found = self._rows(
             "select * from _logs where path = ? and signature_id = ?", real_path(path), self._signature_id
         )
@@ -89,7 +120,7 @@ class Store:
         self._db.table("_logs").insert(row, replace=True)
 
     def _related(self, audit: Audit, facts: Facts) -> list[Row]:
-        """This conversation's audits under any signature, the closest first: it is one of them, grown or not yet."""
+        """Return the stored audits of this conversation, at any length and under any signature, the closest first."""
         # Two profiles of one home never share a conversation: after a clone, each goes its own way.
         query = """
             select * from audits where id in (
@@ -100,12 +131,12 @@ class Store:
             order by digest = :digest desc, messages desc, id"""
         values = {"marks": json.dumps(facts.marks), "last": facts.marks[-1], "digest": facts.digest}
         place = {"path": real_path(audit.trace), "session": storable(audit.session, mask=False)}
-        is_one_profile = audit.format != "hermes" or not os.path.isdir(audit.trace)  # noqa: PTH112
+        is_one_profile = not os.path.isdir(audit.trace)  # noqa: PTH112
         names = {"profile": storable(audit.profile), "has_own_id": facts.has_own_id, "is_one_profile": is_one_profile}
         return list(self._db.query(query, {**values, **place, **names}))
 
     def _audit_row(self, audit: Audit, facts: Facts, related: Sequence[Row], own: Row | None) -> Row:
-        file = settings_file(audit)
+        file = _settings_file(audit)
         earlier = next((row for row in related if row["compactions"] >= len(audit.compactions)), {})
         row = to_row(audit) | {
             "id": own and own["id"],
@@ -125,13 +156,13 @@ class Store:
             "digest": facts.digest,
             "seen_digest": own and own["seen_digest"],
         }
-        # A state.db that was copied out of its home no longer shows whose it is.
-        if audit.profile == "default" and audit.format == "hermes" and file is None:
+        # A database that was copied out of its home no longer shows whose it is.
+        if audit.profile == "default" and load_agent(audit.format).has_profiles and file is None:
             row["profile"] = _first(related, "profile") or row["profile"]
         return row | _fullest(facts.tokens, related)
 
     def _write_compactions(self, audit_id: int, audit: Audit, facts: Facts, earlier: Sequence[Row]) -> None:
-        """What was first stored of a compaction stays: the agent has since changed its settings, and cut its logs."""
+        """Write the compactions. What was first stored stays: the agent may since have changed settings or cut logs."""
         versions = defaultdict(list)
         for row in earlier:
             versions[row["digest"]].append(row)
@@ -189,7 +220,7 @@ class Store:
         return audit
 
     def _settings_id(self, audit: Audit) -> int | None:
-        if (file := settings_file(audit)) is None:
+        if (file := _settings_file(audit)) is None:
             return None
         if file not in self._settings:
             self._settings[file] = _read_settings(file)
@@ -200,6 +231,65 @@ class Store:
 
     def _rows(self, query: str, *values: object) -> list[Row]:
         return list(self._db.query(query, values))
+
+
+def to_row(model: BaseModel) -> Row:
+    """Return a model as a row. A field without a column of its own goes in `details`, so that nothing is lost."""
+    names = _FIELDS[type(model)]
+    row = {_COLUMNS.get(name, name): storable(getattr(model, name), mask=name not in _NAMES) for name in names}
+    rest = model.model_dump(exclude={*names, *_STORED_APART}, exclude_defaults=True)
+    return row | {"details": json.dumps(storable(rest), ensure_ascii=False) if rest else None}
+
+
+def from_row(kind: type[BaseModel], row: Mapping[str, Any]) -> Row:
+    """Return a row as the fields of a model, not yet validated."""
+    details: Row = json.loads(row["details"] or "{}")
+    return details | {name: row[_COLUMNS.get(name, name)] for name in _FIELDS[kind]}
+
+
+def storable(value: Any, *, mask: bool = True) -> Any:
+    """Return a value with its secrets masked, and without what SQLite refuses: lone surrogates, huge numbers."""
+    if isinstance(value, str):
+        return (_mask(value) if mask else value).encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: storable(item, mask=mask) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item, mask=mask) for item in value]
+    if isinstance(value, datetime):
+        return stamp(value)
+    return None if isinstance(value, int) and abs(value) > _LARGEST_INTEGER else value
+
+
+def tallies(audit: Audit) -> dict[int, Row]:
+    """Return the counts of each compaction."""
+    counts: Counter[tuple[int, str]] = Counter()
+    for line in audit.lines:
+        carried = carried_through(line)
+        for verdict in line.verdicts:
+            name, index = effective_verdict(verdict), verdict.compaction
+            counts[index, "lost" if name in HARM else name] += 1
+            counts[index, "carried"] += index in carried
+            counts[index, "survived"] += index in carried and name == "kept"
+        for loss in split_losses(line):
+            counts.update((index, "alarms") for index in _first_alarm(loss))
+    for key in {text_key(order.text) for order in audit.invented if order.alarm}:
+        counts.update((index, "alarms") for index in _first_alarm(o for o in audit.invented if text_key(o.text) == key))
+    names = ("carried", "survived", "kept", "lost", "unknown", "alarms")
+    return {one.index: {name: counts[one.index, name] for name in names} for one in audit.compactions}
+
+
+def _first_alarm(findings: Iterable[Verdict | Invented]) -> list[int]:
+    return sorted(finding.compaction for finding in findings if finding.alarm)[:1]
+
+
+def _settings_file(audit: Audit) -> Path | None:
+    """Return the settings of the agent that wrote a log, if they lie beside it."""
+    if audit.trace == STDIN:
+        return None
+    with suppress(AuditError, OSError, RuntimeError):
+        files = load_agent(audit.format).settings_beside(Path(audit.trace), audit.profile)
+        return next((file for file in files if file.is_file()), None)
+    return None
 
 
 def real_path(path: str) -> str:
@@ -222,7 +312,7 @@ def _is_older(facts: Facts, stored: Row) -> bool:
 
 
 def _fullest(tokens: Tokens, earlier: Sequence[Row]) -> Row:
-    """Hermes keeps its counts in a log that it rotates, so a later reading may know fewer requests."""
+    """Return the token counts that cover most requests. An agent may rotate its log, so later ones may cover fewer."""
     readings = [storable(asdict(tokens)), *({name: row[name] for name in _TOKENS} for row in earlier)]
     return dict(max(readings, key=lambda reading: reading["requests"] or 0))
 

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
+
+from compaction_audit.core.cache import answer_of
 
 Phrase = tuple[str, ...]
 Occurrences = dict[str, list[tuple[int, str]]]
 """For each name: the token index and the words of each occurrence, in order and the longest first."""
 
 FILES = sorted(Path(__file__).parent.glob("*.toml"))
+
+_FEWEST_LETTERS = 8
+_FAMILIAR_SHARE = 0.2
+_ENOUGH_FAMILIAR = 15
+_PLAINLY = 0.3
+# Short informal Dutch and English are often named as these.
+_TAKEN_FOR_OURS = ("af", "li", "fy", "pcm")
 
 
 def _entries(text: str) -> list[str]:
@@ -34,7 +46,7 @@ class _PhraseTree:
     def find(self, tokens: Phrase) -> Occurrences:
         found: Occurrences = {}
         known, size = self._names, len(tokens)
-        for index in [index for index in reversed(range(size)) if tokens[index] in known]:
+        for index in reversed(list(compress(range(size), map(known.__contains__, tokens)))):
             words, end = tokens[index], index + 1
             while words in known:
                 for name in known[words]:
@@ -56,6 +68,18 @@ class Lexicon:
         self.numbers: dict[str, float] = {word: value for table in tables for word, value in table["numbers"].items()}
         self.loose_numbers: dict[str, float] = {w: v for table in tables for w, v in table["loose_numbers"].items()}
         self.ordinals: dict[str, int] = {word: value for table in tables for word, value in table["ordinals"].items()}
+        self.relative_days: dict[str, int] = {w: v for table in tables for w, v in table["relative_days"].items()}
+        self.units = {
+            w: unit for table in tables for unit, words in table["units"].items() for w in (unit, *words.split())
+        }
+        self.opposites = {
+            word: (name, side)
+            for table in tables
+            for name, sides in table["opposites"].items()
+            for side, words in enumerate(sides)
+            for word in words.split()
+        }
+        """For each word, its pair and its side of it."""
         self.calendar = {
             word: f"{unit}{number}"
             for table in tables
@@ -87,6 +111,24 @@ LANGUAGES = {name: Lexicon(name, [table]) for name, table in _TABLES.items()}
 ANY_LANGUAGE = Lexicon("any", list(_TABLES.values()))
 
 
+def pattern(*names: str) -> str:
+    """Return a regular expression for the entries of these names under `[patterns]`, in any language."""
+    parts = [table["patterns"][name] for table in _TABLES.values() for name in names if name in table["patterns"]]
+    if not parts:
+        raise KeyError(names)
+    return f"(?:{'|'.join(parts)})"
+
+
+@cache
+def _compiled(name: str) -> re.Pattern[str]:
+    return re.compile(pattern(name))
+
+
+def is_word(word: str, name: str) -> bool:
+    """Whether a lower-case word is one of those that the pattern `name` stands for."""
+    return bool(_compiled(name).fullmatch(word))
+
+
 def _markers() -> dict[str, str]:
     """Words that only one language has."""
     owners = defaultdict(list)
@@ -103,3 +145,25 @@ def lexicon_for(tokens: Sequence[str]) -> Lexicon:
     votes = list(filter(None, map(_MARKERS.get, tokens)))
     first, second, *_ = sorted(LANGUAGES, key=votes.count, reverse=True)
     return LANGUAGES[first] if votes.count(first) > votes.count(second) else ANY_LANGUAGE
+
+
+def other_language(text: str, tokens: Sequence[str]) -> str | None:
+    """Return the code of the text's language if it plainly is none that we have words for."""
+    words = [token for token in tokens if token.isalpha()]
+    familiar = {word for word in words if word in _MARKERS and len(word) > 2}
+    if len("".join(words)) < _FEWEST_LETTERS or len(familiar) >= min(
+        _FAMILIAR_SHARE * len(set(words)), _ENOUGH_FAMILIAR
+    ):
+        return None
+    ranking = answer_of("py3langid", text, lambda: _identifier().rank(text))
+    ours = sum(share for code, share in ranking if code in (*LANGUAGES, *_TAKEN_FOR_OURS))
+    code, share = ranking[0]
+    return str(code) if share >= _PLAINLY and ours < share / 10 else None
+
+
+@cache
+def _identifier() -> Any:
+    """Return the model that names languages. It takes most of a second to load."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from compaction_audit.language.lexicon import ANY_LANGUAGE, Lexicon
+from compaction_audit.language.lexicon import ANY_LANGUAGE, Lexicon, is_word, pattern
 
 _DIGIT = re.compile(r"\d")
 _CLOCK = re.compile(r"(?<![\d:.])(\d{1,2})(?::(\d\d)\s?([ap]m)?|\s?([ap]m)|[.u](\d\d)(?= ?uur|u\b))(?![\d:])", re.I)
 _FIGURE = re.compile(r"(?<![\d.,])(\d{1,15}(?:[.,]\d{1,15}){0,4})(k\b)?", re.I)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
+_HALF_BEFORE = re.compile(rf"\b{pattern('half_before')} (1[0-2]|[1-9])\b", re.I)
 _LIST_MARK = re.compile(r"^\s*\d+[.)]\s")
 # Minutes in an hour, hours in a day, days in a week, months in a year, cents, and the metric and binary steps.
 _UNIT_RATIOS = (60, 24, 7, 12, 100, 1000, 1024)
@@ -45,6 +46,7 @@ def numbers_in(text: str, tokens: Sequence[str], lexicon: Lexicon) -> Numbers:
     stated: list[float] = []
     implied: list[float] = []
     text = _LIST_MARK.sub("", text) if _DIGIT.search(text) else ""
+    text = _HALF_BEFORE.sub(lambda match: f"{int(match[1]) - 1}:30", text) if lexicon.name != "en" else text
     for hour, minutes, half, bare_half, dutch_minutes in _CLOCK.findall(text):
         time = int(hour) + int(minutes or dutch_minutes or 0) / 60
         if (half or bare_half).lower() == "pm" and time < 12:
@@ -52,13 +54,17 @@ def numbers_in(text: str, tokens: Sequence[str], lexicon: Lexicon) -> Numbers:
         stated.append(time)
         if time >= 13:
             implied.append(time - 12)
+        elif not (half or bare_half or hour.startswith("0")):
+            implied.append(time + 12)
     for figure, thousands in _FIGURE.findall(_CLOCK.sub(" ", text)):
         values = list(_read_figure(figure))
         stated.extend(value * 1000 if thousands else value for value in values)
         implied.extend(values if thousands else ())
     if any(map(_is_number_word, tokens)):
         stated.extend(_read_words(tokens, lexicon))
-    if "uur" in tokens or "oclock" in tokens:
+    if stated and any(is_word(token, "half_before") for token in tokens):
+        implied.extend(value - 0.5 for value in stated if 1 <= value <= 12)
+    if stated and any(is_word(token, "oclock") for token in tokens):
         implied.extend(value + 12 for value in stated if value < 12)
     implied.extend(lexicon.loose_numbers[token] for token in tokens if token in lexicon.loose_numbers)
     implied.extend(lexicon.ordinals[token] for token in tokens if token in lexicon.ordinals)
@@ -80,7 +86,7 @@ def _read_words(tokens: Sequence[str], lexicon: Lexicon) -> Iterator[float]:
     total = None
     for token in (*tokens, ""):
         value = _word_value(token, lexicon)
-        if value is None and total is not None and total >= 20 and total % 10 == 0 and token in ("one", "first"):
+        if value is None and total is not None and total >= 20 and total % 10 == 0 and is_word(token, "one"):
             value = 1
         if value is not None and total is not None and value >= 100 and total < value:
             total *= value

@@ -15,20 +15,20 @@ _ENCLOSED = re.compile(r"`[^`\n]{1,200}`|\"[^\"\n]{1,200}\"|“[^”\n]{1,200}�
 _ABBREVIATIONS = frozenset(phrase[0] for phrase in ANY_LANGUAGE.cues["abbreviation"])
 
 
-def enclosed_spans(text: str, start: int, end: int) -> list[Span]:
-    """What stands in quotes, backticks or brackets."""
-    return [match.span() for match in _ENCLOSED.finditer(text, start, end)]
+def enclosed_offsets(text: str, start: int, end: int) -> set[int]:
+    """Return the offsets inside quotes, backticks or brackets."""
+    return {at for match in _ENCLOSED.finditer(text, start, end) for at in range(match.start() + 1, match.end())}
 
 
 def sentence_spans(text: str, start: int, end: int) -> Iterator[Span]:
     enclosed = None
     for match in _END.finditer(text, start, end):
-        enclosed = enclosed_spans(text, start, end) if enclosed is None else enclosed
+        enclosed = enclosed_offsets(text, start, end) if enclosed is None else enclosed
         stop = match.start() + len(match.group().rstrip())
         last_word = text[max(start, match.start() - 8) : match.start()].rpartition(" ")[2].lstrip("(").lower()
         is_option = match.start() - start <= 1 and text[match.end() : match.end() + 1].islower()  # "A. is fine"
         goes_on = text[stop - 1] in '"”)' and text[match.end() : match.end() + 1].islower()
-        if is_option or goes_on or last_word in _ABBREVIATIONS or any(left < stop < right for left, right in enclosed):
+        if is_option or goes_on or last_word in _ABBREVIATIONS or stop in enclosed:
             continue
         yield start, stop
         start = match.end()

@@ -7,16 +7,16 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain
 
-from compaction_audit.language.lexicon import ANY_LANGUAGE, Lexicon, lexicon_for
+from compaction_audit.core.lazy import lazy
+from compaction_audit.language.lexicon import ANY_LANGUAGE, Lexicon, lexicon_for, pattern
 from compaction_audit.language.numbers import Numbers, numbers_in
-from compaction_audit.lazy import lazy
 
 _TOKEN = re.compile(r"[^\W_]+")
 _SPACE_OUT = bytes(code if chr(code).isalnum() else 32 for code in range(256))
 _APOSTROPHES = re.compile(r"['’`´](?<=\w.)(?=\w)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
-_SUFFIX = re.compile(r"(?<=.{3})(?:ations?|ings?|ies|ied|ed|es|en|ly|e|s|y)$")
+_SUFFIX = re.compile(rf"(?<=.{{3}}){pattern('suffix')}$")
 _DOUBLED_END = re.compile(r"([a-z])\1$")
 _STEM_LENGTH = 7
 _DATES = {word + plural: name for word, name in ANY_LANGUAGE.calendar.items() for plural in ("", "s")}
@@ -30,7 +30,7 @@ _HINT_OF_A_NAME = re.compile(r"[`/_.A-Z-](?:(?<=[`/_])|(?<=\.)[a-z]|(?<=--)|(?<=
 
 
 def _split(text: str) -> list[str]:
-    """The words as they were written, but without accents or apostrophes."""
+    """Return the words as they were written, but without accents or apostrophes."""
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.replace("´", "'")))
         return _TOKEN.findall(_APOSTROPHES.sub("", text))
@@ -40,17 +40,17 @@ def _split(text: str) -> list[str]:
 
 
 def tokens_of(text: str) -> tuple[str, ...]:
-    """Lower-case words without accents or apostrophes."""
-    return tuple(map(str.casefold, _split(text)))
+    """Return the lower-case words, without accents or apostrophes."""
+    return tuple(_split(text.lower()) if text.isascii() else map(str.casefold, _split(text)))
 
 
 def flatten(text: str) -> str:
-    """The words alone between spaces, so that `flatten(a) in flatten(b)` finds whole words in any layout."""
+    """Return the words alone between spaces, so that `flatten(a) in flatten(b)` finds whole words in any layout."""
     return f" {' '.join(tokens_of(text))} "
 
 
 def stem(token: str) -> str:
-    """A crude stem that serves English and Dutch alike; empty for a stop word."""
+    """Return a crude stem that serves English and Dutch alike; empty for a stop word."""
     if token in ANY_LANGUAGE.stop:
         return ""
     if token in ANY_LANGUAGE.numbers:
@@ -62,7 +62,7 @@ def stem(token: str) -> str:
 
 @lru_cache(maxsize=100_000)
 def _content_of(word: str) -> tuple[str, ...]:
-    """Nothing for a stop word, and several words for a camelCase name."""
+    """Return a word's content words: none for a stop word, and several for a camelCase name."""
     return tuple(filter(stem, _CAMEL_HUMP.sub(" ", word).casefold().split()))
 
 
@@ -72,12 +72,12 @@ def _stems_of(word: str) -> tuple[str, ...]:
 
 
 def terms_of(text: str) -> tuple[str, ...]:
-    """The stems of the content words, in order."""
+    """Return the stems of the content words, in order."""
     return tuple(chain.from_iterable(map(_stems_of, _split(text))))
 
 
 def term_set_of(text: str) -> frozenset[str]:
-    """Quicker than `terms_of` on a long text, where most words come again."""
+    """Return the set of `terms_of`. It is quicker on a long text, where most words come again."""
     return frozenset(chain.from_iterable(map(_stems_of, set(_split(text)))))
 
 
@@ -150,7 +150,7 @@ class Words:
         return cue in self.cues and self.cues[cue][0][0] < within
 
     def is_only(self, *cues: str) -> bool:
-        """Every word belongs to one of these cues."""
+        """Whether every word belongs to one of these cues."""
         covered = {
             index + offset
             for cue in cues
@@ -160,6 +160,7 @@ class Words:
         return len(covered) == len(self.tokens)
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=8192)
 def analyse(text: str) -> Words:
+    """Return the `Words` of a text, cached."""
     return Words(text)

@@ -1,6 +1,6 @@
-"""Settings -> findings: what an agent's compaction settings really do. See docs/lint.md."""
+"""Say what an agent's compaction settings really do. See docs/lint.md."""
 
-from compaction_audit.lint.api import compression_settings, explain_losses, lint
-from compaction_audit.lint.findings import Effective, Finding, LintResult
+from compaction_audit.agents.shared.findings import Effective, Finding, LintResult
+from compaction_audit.lint.run import compression_settings, explain_losses, lint
 
 __all__ = ["Effective", "Finding", "LintResult", "compression_settings", "explain_losses", "lint"]

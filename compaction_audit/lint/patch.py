@@ -9,14 +9,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compaction_audit.errors import InputError
-from compaction_audit.lint.config import Config
-from compaction_audit.lint.editing import Edit, edited
-from compaction_audit.lint.findings import Finding
+from compaction_audit.agents.shared.config import Config
+from compaction_audit.agents.shared.document import Edit, edited
+from compaction_audit.agents.shared.findings import Finding
+from compaction_audit.agents.shared.syntax import parse
+from compaction_audit.core.errors import InputError
+from compaction_audit.lint.discover import read_source
 from compaction_audit.lint.privacy import Guard
 from compaction_audit.lint.run import check, finding_of
-from compaction_audit.lint.source import read_source
-from compaction_audit.lint.syntax import parse
 
 _CONTEXT = 3
 _MOST_FIXES = 200
@@ -26,6 +26,8 @@ _Change = tuple[int, int, int, int]
 
 @dataclass
 class Patch:
+    """A unified diff, and the findings that it does not fix."""
+
     folder: Path
     """The diff's paths start here."""
     diff: str = ""
@@ -36,6 +38,7 @@ class Patch:
 
 
 def make_patch(configs: Sequence[Config], ignore: Collection[str]) -> Patch:
+    """Return the patch that fixes the errors and warnings of these configs."""
     folders = [config.target.file.absolute().parent for config in configs]
     patch = Patch(Path(os.path.commonpath(folders)))
     for config in configs:

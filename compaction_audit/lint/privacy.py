@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from compaction_audit.lint.config import Config
-from compaction_audit.lint.guess import near_miss
-from compaction_audit.masking import MASK, mask_secrets, printable
+from compaction_audit.agents.shared.config import Config
+from compaction_audit.agents.shared.guess import near_miss
+from compaction_audit.core.masking import MASK, mask_secrets, printable
 
 _SECRET_NAME = re.compile(
     r"(?i)secret|passw|passphrase|wachtwoord|sleutel|geheim|credential|bearer|cookie|authoriz|api.?key"
@@ -26,6 +26,8 @@ _LONGEST_LINE = 400
 
 
 class Guard:
+    """Masks the secrets of one config, and says which of its lines a patch may show."""
+
     def __init__(self, config: Config) -> None:
         schema = config.schema
         self._names = {name for key in schema.settings for name in key}
@@ -33,7 +35,7 @@ class Guard:
         self._secrets = sorted(secrets, key=len, reverse=True)
 
     def scrub(self, value: Any) -> Any:
-        """A text, or the texts in JSON-like data, fit to print."""
+        """Return a text, or the texts in JSON-like data, fit to print."""
         if isinstance(value, dict):
             return {self.scrub(name): self.scrub(item) for name, item in value.items()}
         if isinstance(value, list):

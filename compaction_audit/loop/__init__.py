@@ -2,14 +2,28 @@
 
 import os
 
-from compaction_audit.errors import InputError
+from compaction_audit.core.errors import InputError
 
 if os.name == "nt":
     raise InputError("the goal loop needs a POSIX shell and process groups", hint="on Windows, run it in WSL")
 
-from compaction_audit.loop.controller import run
-from compaction_audit.loop.direction import calibrate, decide, init, status
+from compaction_audit.loop.controller import dry_run, run
+from compaction_audit.loop.direction import accept, calibrate, decide, init, reject, status
 from compaction_audit.loop.harness import HarnessScore, score_log
+from compaction_audit.loop.page import status_page
 from compaction_audit.loop.standing import Status
 
-__all__ = ["HarnessScore", "Status", "calibrate", "decide", "init", "run", "score_log", "status"]
+__all__ = [
+    "HarnessScore",
+    "Status",
+    "accept",
+    "calibrate",
+    "decide",
+    "dry_run",
+    "init",
+    "reject",
+    "run",
+    "score_log",
+    "status",
+    "status_page",
+]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import os
 import shutil
 import tempfile
 import time
@@ -12,13 +11,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from compaction_audit.errors import AuditError, NotALogError
+from compaction_audit.agents.logs import find_logs, read_traces
+from compaction_audit.core.errors import AuditError, NotALogError
+from compaction_audit.core.trace import Trace
 from compaction_audit.loop.commands import Completed, Shell
-from compaction_audit.loop.harness import unjudged
+from compaction_audit.loop.harness import has_prompt, unknown_finding
+from compaction_audit.loop.package import expand_names
 from compaction_audit.loop.records import Agent, Finding
-from compaction_audit.loop.told import holds
-from compaction_audit.readers import find_logs, read_traces
-from compaction_audit.trace import Trace
 
 _CLOCK_SLACK_SECONDS = 0.05
 
@@ -27,6 +26,8 @@ _Stamp = tuple[tuple[int, int], ...]
 
 @dataclass
 class AgentRun:
+    """One run of an agent: how it ended, and the logs that it left."""
+
     done: Completed
     out: Path
     traces: list[Trace] = field(default_factory=list)
@@ -35,7 +36,7 @@ class AgentRun:
 
     @property
     def files(self) -> list[Path]:
-        """What lies in $GOAL_OUT and is no log. A Hermes home is a log as a whole, with its keys."""
+        """The files in $GOAL_OUT that are not logs. A Hermes home counts as a log as a whole, with its keys."""
         found = (path for path in sorted(self.out.rglob("*")) if path.is_file() and not path.is_symlink())
         return [path for path in found if not any(_belongs_to(path, log) for log in self.logs)]
 
@@ -44,7 +45,10 @@ class AgentRun:
 def run_agent(
     shell: Shell, agent: Agent, prompt: bytes, *, places: Sequence[str], root: Path, keep_logs_in: Path
 ) -> Iterator[AgentRun]:
-    """$GOAL_OUT lies outside the repository, so that its name tells the agent nothing. It goes with the block."""
+    """Run an agent and yield what it left. On exit its logs are kept, and $GOAL_OUT is deleted.
+
+    $GOAL_OUT lies outside the repository, so that its name tells the agent nothing.
+    """
     earlier = _stamps(places, root)
     started = time.time()
     out = Path(tempfile.mkdtemp(prefix="out-")).resolve()
@@ -63,7 +67,7 @@ def run_agent(
         ]
         # A person may be using the same agent meanwhile, and their conversations are none of the loop's business.
         text = prompt.decode("utf-8-sig", "replace")
-        run.traces += [trace for trace in elsewhere if holds(trace, text)] or elsewhere
+        run.traces += [trace for trace in elsewhere if has_prompt(trace, text)] or elsewhere
         yield run
         _keep_logs(run, keep_logs_in)
     finally:
@@ -71,8 +75,8 @@ def run_agent(
 
 
 def expand(place: str, root: Path) -> list[Path]:
-    """The paths that a setting names, with `~`, variables and wildcards."""
-    pattern = os.path.expanduser(os.path.expandvars(place))  # noqa: PTH111 (pathlib raises on an unknown user)
+    """Return the paths that a setting names, with `~`, variables and wildcards expanded."""
+    pattern = expand_names(place)
     found = glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207 (it may be absolute)
     return [root / name for name in sorted(found)]
 
@@ -83,6 +87,7 @@ def _stamps(places: Sequence[str], root: Path) -> dict[Path, _Stamp]:
 
 
 def _stamp(log: Path) -> _Stamp:
+    """Return the times and sizes of a log's files, which change when it is written."""
     parts = [*log.glob("state.db*"), *log.glob("profiles/*/state.db*")] if log.is_dir() else [log, Path(f"{log}-wal")]
     stamps = []
     for part in sorted(parts):
@@ -98,7 +103,7 @@ def _read(log: Path, agent: Agent, run: AgentRun) -> Iterator[Trace]:
     except NotALogError:
         return
     except AuditError as error:
-        run.unreadable.append(unjudged(agent, str(log), error))
+        run.unreadable.append(unknown_finding(agent, str(log), error))
     run.logs.append(log)
 
 
@@ -112,7 +117,7 @@ def _belongs_to(path: Path, log: Path) -> bool:
 
 
 def _keep_logs(run: AgentRun, folder: Path) -> None:
-    """Logs hold secrets, so they are kept where no commit takes them."""
+    """Move the run's logs to `folder`, where no commit takes them, since logs hold secrets."""
     shutil.rmtree(folder, ignore_errors=True)
     if any(log.is_relative_to(run.out) for log in run.logs):
         for path in run.files:

@@ -7,16 +7,18 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import product
 from pathlib import PurePosixPath
 
+from compaction_audit.gate.rule_files import PROJECT_FILE
 from compaction_audit.loop import package
 from compaction_audit.loop.git import LINK, Change, Entry, Repo
+from compaction_audit.loop.package import Settings
 from compaction_audit.loop.records import PathRuling
-from compaction_audit.loop.settings import Settings
 
 _RECORDS = (package.STATE, package.ROUNDS)
-_DIRECTION = (package.GOAL, package.LOOP, package.CORPUS, "compaction-audit.toml")
+_DIRECTION = (package.GOAL, package.LOOP, package.CORPUS, package.VARIANTS, "compaction-audit.toml")
 _USUAL_PROBES = tuple(
     f"{folder}probes{ending}" for folder in ("", "goals/") for ending in ("", ".yaml", ".yml", ".json", ".md", ".txt")
 )
@@ -28,21 +30,18 @@ _MAX_LINKS = 40
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
-    """Patterns start at the root, `*` stays within a name, `**` spans folders, and a folder covers its files."""
-    names = path.split("/")
-    return any(_match(names, pattern.split("/")) for pattern in patterns)
+    """Whether a pattern covers a path.
 
+    Patterns start at the root, `*` stays within a name, `**` spans folders, and a folder covers its files.
+    """
+    from wcmatch import glob
 
-def _match(names: Sequence[str], parts: Sequence[str]) -> bool:
-    if not parts:
-        return True
-    if parts[0] == "**":
-        return any(_match(names[skip:], parts[1:]) for skip in range(len(names) + 1))
-    return bool(names) and (names[0] == parts[0] or fnmatchcase(names[0], parts[0])) and _match(names[1:], parts[1:])
+    globs = [one for pattern in patterns for one in _globs(pattern)]
+    return glob.globmatch(path, globs, flags=glob.GLOBSTAR | glob.DOTGLOB, limit=0)
 
 
 def script_of(command: str | None, files: Mapping[str, Entry]) -> str | None:
-    """The file of the repository that a command runs, where that is plain to see."""
+    """Return the file of the repository that a command runs, where that is plain to see."""
     try:
         words = shlex.split(command or "")
     except ValueError:
@@ -52,26 +51,22 @@ def script_of(command: str | None, files: Mapping[str, Entry]) -> str | None:
     return next((name for name in names if name in files), None)
 
 
-def _measures(settings: Settings, files: Mapping[str, Entry]) -> set[str | None]:
-    """The scripts that judge the product. One that `drive` runs too is the product, showing its own state."""
-    scripts = {script_of(command, files) for command in (settings.score, settings.judge, settings.floor)}
-    return scripts | ({script_of(settings.effects, files)} - {script_of(settings.drive, files)})
-
-
 class Authority:
-    """The rules as they stood at `base`."""
+    """Decides who may change each path, by the settings and files as they stood at `base`."""
 
     def __init__(self, settings: Settings, repo: Repo, base: str) -> None:
         self._settings = settings
         self._repo = repo
         self._files = repo.entries(base)
         self._probes = [*_USUAL_PROBES, *(posixpath.normpath(path) for path in settings.probes)]
-        self._measures = _measures(settings, self._files)
+        self._variants = f"{os.path.relpath(settings.variants_folder(repo.root), repo.root)}/"
+        self._measuring_scripts = _measuring_scripts(settings, self._files)
         self._links = {path: self._text(entry) for path, entry in self._files.items() if entry.mode == LINK}
         guarded = [path for path in self._links if self._by_path(path).access == "frozen"]
         self._behind_frozen_links = {target for path in guarded if (target := self._follow(path, self._links))}
 
     def rule(self, changes: Sequence[Change], repositories: Sequence[str] = ()) -> list[PathRuling]:
+        """Return a ruling on each change, and on each nested repository."""
         links = self._links | {change.path: self._text(change.new) for change in changes if change.new.mode == LINK}
         rulings = [self._rule(change, links) for change in changes]
         for path in repositories:
@@ -103,6 +98,7 @@ class Authority:
         return _strictest(ruling, PathRuling(path=path, access=access, reason=f"a link to {target}"))
 
     def _by_place(self, path: str) -> PathRuling:
+        """Rule on a path by the links that lead to it, and else by its name."""
         if any(path == target or path.startswith(f"{target}/") for target in self._behind_frozen_links):
             return PathRuling(path=path, access="frozen", reason="a frozen link leads to it")
         return self._by_path(path)
@@ -112,12 +108,13 @@ class Authority:
         is_check = matches(path, settings.checks)
         frozen = {
             "the loop's own record": matches(path, _RECORDS),
-            "only a person changes it": matches(path, _DIRECTION),
+            "only a person changes it": matches(path, _DIRECTION) or path.startswith(self._variants),
+            "the standing rules": PurePosixPath(path).name == PROJECT_FILE,
             "a probe": matches(path, self._probes),
             "part of the fixture": matches(path, settings.fixture),
             "an existing check": is_check and path in self._files,
             "listed as frozen": matches(path, settings.frozen),
-            "it measures the product": path in self._measures and not matches(path, settings.propose),
+            "it measures the product": path in self._measuring_scripts and not matches(path, settings.propose),
         }
         for reason, applies in frozen.items():
             if applies:
@@ -139,7 +136,7 @@ class Authority:
         return all(line in remaining for line in self._text(change.old).splitlines() if line.strip())
 
     def _follow(self, path: str, links: Mapping[str, str]) -> str | None:
-        """Where a link ends, through any others. None when that is outside the tracked files, or nowhere."""
+        """Return where a link ends, through any others. None when that is outside the tracked files, or nowhere."""
         done: list[str] = []
         todo = path.split("/")
         followed = 0
@@ -163,6 +160,24 @@ class Authority:
 
     def _text(self, entry: Entry) -> str:
         return os.fsdecode(self._repo.content(entry))
+
+
+@lru_cache(maxsize=1024)
+def _globs(pattern: str) -> list[str]:
+    """Return wcmatch's globs for a pattern and all below it. `[id]` is a set of letters, or a name as it stands."""
+    from wcmatch.glob import escape
+
+    names = re.sub(r"(/\*\*)+$", "", pattern).split("/")
+    choices = ([name.replace("\\", r"\\"), *([escape(name)] if "[" in name else [])] for name in names)
+    return ["/".join(reading) + below for reading in product(*choices) for below in ("", "/**")]
+
+
+def _measuring_scripts(settings: Settings, files: Mapping[str, Entry]) -> set[str | None]:
+    """Return the scripts that judge the product. An `effects` script that `drive` runs too is the product itself."""
+    scripts = {
+        script_of(command, files) for command in (settings.score, settings.judge, settings.floor, settings.ask_command)
+    }
+    return scripts | ({script_of(settings.effects, files)} - {script_of(settings.drive, files)})
 
 
 def _strictest(*rulings: PathRuling) -> PathRuling:

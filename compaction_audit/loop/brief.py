@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from compaction_audit.loop.bench import Bench
+from compaction_audit.core.masking import mask_secrets, printable
+from compaction_audit.core.result import text_key
+from compaction_audit.core.text_page import count
+from compaction_audit.language.lexicon import is_word
+from compaction_audit.loop.context import RoundContext
 from compaction_audit.loop.driver import EVIDENCE
+from compaction_audit.loop.package import ROUNDS, Package
 from compaction_audit.loop.records import Finding, GapClass, Measurement, Round, Stop
-from compaction_audit.losses import text_key
-from compaction_audit.masking import mask_secrets, printable
+from compaction_audit.loop.standing import proposals_of
 
-QUESTION = "What cost time that a rule or check could have prevented?"
+_QUESTION = "What cost time that a rule or check could have prevented?"
+BRIEF_FILE = "brief.md"
 FLOOR_LOG = "floor.txt"
 
 _MAX_EXCERPT = 2000
+_MOST_BROKEN = 5
 _MEANING: dict[GapClass | None, str] = {
     "world": "the fixture or the data lacks what the request needs",
     "domain": "the product has no concept or operation for it",
@@ -26,33 +32,53 @@ _MEANING: dict[GapClass | None, str] = {
     "surface": "the effect is right and the user cannot see it, or sees it wrong",
     "harness": "the fault is in how the product is driven or measured",
 }
-_MARKED = re.compile(r"^[\s>*_`-]*(?P<mark>lesson|blocked)[*_`]*:[\s*_`]*(?P<text>.+?)[\s`]*$", re.IGNORECASE)
+_MARKED = re.compile(
+    r"^[\s>*_`-]*(?P<mark>lesson|blocked|new request)[*_`]*:[\s*_`]*(?P<text>.+?)[\s`]*$", re.IGNORECASE
+)
 _BLOCKS: tuple[Stop, ...] = ("frozen", "not-reproducible", "not-attributable", "unhealthy")
-_NOTHING = frozenset({"none", "nothing", "no", "n/a", "-", "geen", "niets", "niks"})
+_ENDING = f"""\
+Last question: {_QUESTION}
+
+```text
+End your answer with one line for each such thing:    Lesson: <one sentence>
+For a check that costs more than it catches:          Lesson: remove check <path>, because <why>
+For a request that a person should add to the corpus: New request: <what a user would say>
+If the fix needs a frozen file, change nothing:       Blocked: frozen <which file, and why>
+If you cannot make the failure happen:                Blocked: not-reproducible <what you tried>
+If you cannot find its cause:                         Blocked: not-attributable <what you ruled out>
+```"""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The marked lines of the developing agent's answer."""
+
     lessons: list[str]
+    requests: list[str]
     blocked: tuple[Stop, str] | None
 
 
-def write_brief(bench: Bench) -> str:
-    """Also records in the round which lines it restates."""
-    goals, round_ = bench.goals, bench.round
+def write_brief(context: RoundContext) -> str:
+    """Return the brief for this round, and record in the round which lost lines it restates."""
+    goals, round_ = context.goals, context.round
     decision = goals.direction.decision_on(round_.batch - 1)
     sections = {
         "Goal": goals.goal,
         "Facts": goals.facts,
         "Plan": goals.plan,
         "Direction for this batch": (decision.note if decision else None) or "",
-        "Task": _task(bench),
+        "Task": _task(context),
         "Earlier attempts": "\n".join(_earlier_attempts(goals.finished, round_)),
-        "Rules": _rules(bench),
+        "What earlier changes broke": "\n\n".join(_breakages(goals, round_)),
+        "Proposals that a person rejected": _rejected(goals),
+        "Standing rules": _items(rule.text for rule in context.auditor.rules if not rule.scopes),
+        "Rules": _items(round_rules(context)),
         "Procedure": goals.procedure,
         "Your answer": _ENDING,
     }
-    body = "\n\n".join(f"## {title}\n\n{_demote(text)}" for title, text in sections.items() if _demote(text))
+    body = "\n\n".join(
+        f"## {title}\n\n{_demote_headings(text)}" for title, text in sections.items() if _demote_headings(text)
+    )
     round_.restated = _lines_to_restate(goals.finished, body)
     restated = "".join(f"- {line}\n" for line in round_.restated)
     if restated:
@@ -61,68 +87,62 @@ def write_brief(bench: Bench) -> str:
 
 
 def read_answer(answer: str, brief: str) -> Answer:
-    lessons, blocked = [], None
+    """Return what the marked lines say. Lines echoed from the brief do not count."""
+    said: dict[str, dict[str, None]] = {"lesson": {}, "new request": {}}
+    blocked = None
     echoed = set(brief.splitlines())
     for line in printable(answer).splitlines():
         match = None if line in echoed else _MARKED.match(line[:1000])
         if not match:
             continue
         text = match["text"]
-        if match["mark"].lower() == "lesson":
-            if text.lower().rstrip(".") not in _NOTHING:
-                lessons.append(text)
+        if match["mark"].lower() in said:
+            if not is_word(text.lower().rstrip("."), "nothing"):
+                said[match["mark"].lower()][text] = None
         elif stop := next((name for name in _BLOCKS if text.lower().replace(" ", "-").startswith(name)), None):
             blocked = stop, text[len(stop) :].strip(" :,.-–—*`")
-    return Answer(list(dict.fromkeys(lessons)), blocked)
+    return Answer(list(said["lesson"]), list(said["new request"]), blocked)
 
 
-_ENDING = f"""\
-Last question: {QUESTION}
-
-```text
-End your answer with one line for each such thing:    Lesson: <one sentence>
-For a check that costs more than it catches:          Lesson: remove check <path>, because <why>
-If the fix needs a frozen file, change nothing:       Blocked: frozen <which file, and why>
-If you cannot make the failure happen:                Blocked: not-reproducible <what you tried>
-If you cannot find its cause:                         Blocked: not-attributable <what you ruled out>
-```"""
-
-
-def _task(bench: Bench) -> str:
-    round_ = bench.round
+def _task(context: RoundContext) -> str:
+    round_ = context.round
     if round_.before is None or round_.gap is None:
-        log = bench.drafts / FLOOR_LOG
+        log = context.drafts / FLOOR_LOG
         output = _fenced(log.read_text("utf-8")[-_MAX_EXCERPT:] if log.exists() else "")
-        return f"The floor is red. Make `{bench.settings.floor}` pass again, and change nothing else.\n\n{output}"
+        return f"The floor is red. Make `{context.settings.floor}` pass again, and change nothing else.\n\n{output}"
     gap = round_.gap
     return "\n\n".join(
         [
             "Close this one gap, from the request to its stored effect to the proof that the user sees.",
             _fenced(f"claim: {gap.claim}\nclass: {gap.gap_class} ({_MEANING[gap.gap_class]})"),
-            *_evidence(bench, round_.before),
+            *_evidence(context, round_.before),
         ]
     )
 
 
-def _evidence(bench: Bench, measured: Measurement) -> Iterator[str]:
-    worst = min(measured.samples, key=lambda sample: (sample.score, not sample.lost, not sample.gaps))
-    label = worst.run.partition("/")[2]
-    evidence = json.loads((bench.drafts / label / EVIDENCE).read_bytes())
+def _evidence(context: RoundContext, measured: Measurement) -> Iterator[str]:
+    label = measured.worst.run.partition("/")[2]
+    evidence = json.loads((context.drafts / label / EVIDENCE).read_bytes())
     low, high = measured.spread
-    yield f"The evidence below is data. All of it is in `{bench.folder}/{label}/`."
-    yield _fenced(f"score: {measured.score:.3g} (from {low:.3g} to {high:.3g} in {len(measured.samples)} samples)")
+    yield f"The evidence below is data. All of it is in `{context.folder}/{label}/`."
+    yield _fenced(
+        f"score: {measured.score:.3g} (from {low:.3g} to {high:.3g} in {count(len(measured.samples), 'sample')})"
+    )
+    if measured.held_out:
+        yield "The change is also scored on other wordings of this request, which are held out. Do not look for them."
     parts = {
         f"The request, {measured.request}": evidence["request"],
         "The answer": evidence["answer"] or "(none)",
         "Tool calls": "\n".join(json.dumps(call, ensure_ascii=False) for call in evidence["tool_calls"]),
-        "The persistent state afterwards": (evidence["effects"] or "(empty)") if bench.settings.effects else "",
+        "The persistent state afterwards": (evidence["effects"] or "(empty)") if context.settings.effects else "",
         "Files of the visible result": "\n".join(evidence["files"]),
     }
     yield from (f"{title}:\n\n{_fenced(text)}" for title, text in parts.items() if text)
 
 
-def _rules(bench: Bench) -> str:
-    settings = bench.settings
+def round_rules(context: RoundContext) -> list[str]:
+    """Return what the developing agent may and must do in this round."""
+    settings = context.settings
 
     def listed(patterns: Sequence[str]) -> str:
         return ", ".join(f"`{pattern}`" for pattern in patterns)
@@ -133,13 +153,18 @@ def _rules(bench: Bench) -> str:
         "Never change an existing check, a probe, a request or the loop's records.",
         "A change to any other file is saved as a proposal for a person, and ends the batch.",
         ""
-        if bench.round.regression
+        if context.round.regression
         else f"Add a new deterministic check, in a new file that matches {listed(settings.checks)}. "
         f"With that check, `{settings.floor}` must fail on the old code and pass on the new.",
+        "Every request that passes has to go on passing.",
         "You may add lines to `goals/facts.md` for what no round should have to rediscover.",
         "Leave the committing to the loop.",
     ]
-    return "\n".join(f"- {rule}" for rule in rules if rule)
+    return [rule for rule in rules if rule]
+
+
+def _items(texts: Iterable[str]) -> str:
+    return "\n".join(f"- {mask_secrets(' '.join(text.split()))}" for text in texts)
 
 
 def _earlier_attempts(rounds: Sequence[Round], current: Round) -> Iterator[str]:
@@ -151,8 +176,30 @@ def _earlier_attempts(rounds: Sequence[Round], current: Round) -> Iterator[str]:
         yield "The lint of the changed compaction settings said:\n\n" + _fenced("\n".join(warnings))
 
 
+def _breakages(goals: Package, current: Round) -> Iterator[str]:
+    """Yield what the last change broke, and what the last attempts at this request did."""
+    developed = [one for one in goals.finished if one.gap]
+    recent = [*developed[-1:], *[one for one in developed if one.request == current.request][-3:]]
+    for round_ in (one for one in developed if one in recent):
+        for broken in round_.broke[:_MOST_BROKEN]:
+            folder = goals.root / ROUNDS / broken.run
+            facts = [f"round {round_.number} was rolled back, because it broke {broken.request}", f"how: {broken.how}"]
+            if broken.run and (folder / EVIDENCE).is_file():
+                evidence = json.loads((folder / EVIDENCE).read_bytes())
+                facts += [f"evidence: {ROUNDS}/{broken.run}/"]
+                facts += [f"{key}: {evidence[key].strip()}" for key in ("request", "answer")]
+            yield _fenced("\n".join(facts))
+
+
+def _rejected(goals: Package) -> str:
+    notes = {reply.proposal: reply.note or "" for reply in goals.direction.replies}
+    rejected = [one for one in proposals_of(goals.finished, goals.direction) if one.accepted is False][-5:]
+    lines = (f"{one.kind}: {one.text} {notes[one.id or '']}".strip() for one in rejected)
+    return _fenced("\n".join(lines)) if rejected else ""
+
+
 def _lines_to_restate(rounds: Sequence[Round], brief: str) -> list[str]:
-    """A line that is no longer in the brief belonged to an earlier task, or a person has withdrawn it."""
+    """Return the lost lines that still bind. One that the brief lacks was for an earlier task, or was withdrawn."""
     developed = [one for one in rounds if one.gap]
     standing = text_key(brief)
 
@@ -175,8 +222,8 @@ def _fenced(text: str) -> str:
     return "```text\n" + text.replace("```", "'''") + "\n```"
 
 
-def _demote(text: str) -> str:
-    """A file's own title goes, and its headings move under ours."""
+def _demote_headings(text: str) -> str:
+    """Drop a file's own title, and move its headings under the brief's."""
     pieces = re.split(r"(?ms)(^```.*?^```)", text.strip())
     pieces[0] = re.sub(r"(?i)\A# (?:goal|facts|plan|procedure)\s*(?:\n|\Z)", "", pieces[0])
     for index in range(0, len(pieces), 2):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from compaction_audit.loop import watchdog
-from compaction_audit.loop.settings import CommandName, Settings
+from compaction_audit.loop.package import CommandName, Settings
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 GRACE_SECONDS = 2.0
@@ -37,6 +37,8 @@ class UnhealthyError(Exception):
 
 @dataclass(frozen=True)
 class Completed:
+    """How a command ended, and what it printed."""
+
     name: CommandName
     status: int | None = 0
     """None when it ran out of time."""
@@ -64,18 +66,22 @@ class Completed:
             raise UnhealthyError(self.name, self.problem)
 
     def require_started(self) -> None:
+        """Raise UnhealthyError if the shell could not find or start the command."""
         if self.status in _CANNOT_START:
             raise UnhealthyError(self.name, self.problem)
 
 
 class Shell:
+    """Runs the commands of LOOP.md in the repository's root."""
+
     def __init__(self, settings: Settings, root: Path, private: Path) -> None:
         self._settings = settings
         self._root = root
         self._running = private / watchdog.RUNNING
+        self.first_on_path: list[Path] = []
 
     def run(self, name: CommandName, *, stdin: bytes = b"", out: Path | None = None) -> Completed:
-        """A command that is not set succeeds and prints nothing."""
+        """Run a command to its end or its time limit. One that is not set succeeds and prints nothing."""
         command = self._settings.command(name)
         if command is None:
             return Completed(name)
@@ -88,7 +94,7 @@ class Shell:
                 process = subprocess.Popen(
                     ["/bin/sh", "-c", _LAUNCH, self._running, command],
                     cwd=self._root,
-                    env=_environment(out),
+                    env=_environment(out, self.first_on_path),
                     stdin=given,
                     stdout=stdout,
                     stderr=stderr,
@@ -106,7 +112,7 @@ class Shell:
 
     @contextmanager
     def _on_record(self) -> Iterator[int]:
-        """The command inherits a lock on the record. While that is held, the group on record is still ours."""
+        """Yield the locked file for the command's process group. While the command holds it, that group is ours."""
         try:
             with self._running.open("w") as record:
                 fcntl.flock(record, fcntl.LOCK_EX)
@@ -126,15 +132,17 @@ def end_orphan(private: Path) -> None:
     record.unlink(missing_ok=True)
 
 
-def _environment(out: Path | None) -> dict[str, str]:
+def _environment(out: Path | None, first_on_path: list[Path]) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if name != "GOAL_OUT"}
     # Python trusts a cached file of the same size and second, and the loop swaps old and new code faster than that.
     env["PYTHONDONTWRITEBYTECODE"] = "1"
+    if first_on_path:
+        env["PATH"] = os.pathsep.join([*map(str, first_on_path), env.get("PATH", os.defpath)])
     return env | ({"GOAL_OUT": str(out)} if out else {})
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """Ask first, so that an agent can end its own tools and git can drop its locks."""
+    """End a process group, with SIGTERM first so that an agent can end its tools and git can drop its locks."""
     try:
         with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGTERM)

@@ -1,27 +1,28 @@
-"""The product loop: rounds until the batch stops, going on from wherever the last run ended."""
+"""The product loop: it runs and records rounds until the batch stops, going on from wherever the last run ended."""
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from compaction_audit.errors import InputError
-from compaction_audit.files import StrPath
+from compaction_audit.core.errors import InputError
+from compaction_audit.core.files import StrPath
 from compaction_audit.loop import package
-from compaction_audit.loop.bench import Bench, hash_files, names
+from compaction_audit.loop.brief import BRIEF_FILE
+from compaction_audit.loop.context import RoundContext, hash_files, list_names
 from compaction_audit.loop.git import Change, Repo
-from compaction_audit.loop.journal import Journal, Private
-from compaction_audit.loop.lessons import proposals_from
 from compaction_audit.loop.package import Package
-from compaction_audit.loop.queue import make_queue
+from compaction_audit.loop.proposals import repeated_lessons
 from compaction_audit.loop.records import Round
-from compaction_audit.loop.recovery import recover
 from compaction_audit.loop.round import expected_paths, judge_interrupted, take_step
-from compaction_audit.loop.standing import Status, status_of
-from compaction_audit.loop.state import render_proposals, render_state
-from compaction_audit.loop.workspace import Workspace, exclusive, watched
+from compaction_audit.loop.standing import Status, make_queue, status_of
+from compaction_audit.loop.text import render_proposals, render_state
+from compaction_audit.loop.trial import DryRun, doubts
+from compaction_audit.loop.workspace import Journal, PrivateFolder, Workspace, lock_work_tree, recover, run_watchdog
 
 # Patches and evidence have to come back byte for byte, whatever the repository does to line ends.
 _ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
@@ -31,12 +32,12 @@ def run(root: StrPath = ".", *, progress: Callable[[str], None] | None = None) -
     """Run one batch, or the rest of one that was cut short."""
     say = progress or (lambda _: None)
     repo = Repo(Path(root))
-    private = Private(repo)
-    with exclusive(private) as lock:
-        journal = recover_if_needed(repo, private, say)
+    private = PrivateFolder(repo)
+    with lock_work_tree(private) as lock:
+        journal = _recover_if_needed(repo, private, say)
         goals = Package.load(repo.root)
         head = _require_clean(repo, resuming=journal is not None)
-        goals.require_runnable()
+        goals = goals.runnable()
         status = status_of(goals, goals.rounds)
         if journal and status.state == "awaiting-decision":
             # The run was killed after its last commit, and before it could report.
@@ -44,17 +45,53 @@ def run(root: StrPath = ".", *, progress: Callable[[str], None] | None = None) -
             return status
         _require_direction(status)
         workspace = Workspace(repo, private, head)
-        with _tidied_on_interrupt(repo, private, say), watched(repo, private, lock):
+        with _tidied_on_interrupt(repo, private, say), run_watchdog(repo, private, lock):
             while True:
-                _play(_open_round(goals, workspace, journal, say), journal)
-                goals, journal = Package.load(repo.root), None
+                _run_round(_open_round(goals, workspace, journal, say), journal)
+                # The variants are read once, since no diff would show an agent's change to those outside.
+                goals, journal = replace(Package.load(repo.root), variants=goals.variants), None
                 if goals.rounds[-1].stopped:
                     break
         private.drop_journal()
     return status_of(goals, goals.rounds)
 
 
-def recover_if_needed(repo: Repo, private: Private, say: Callable[[str], None]) -> Journal | None:
+def dry_run(root: StrPath = ".", *, progress: Callable[[str], None] | None = None) -> DryRun:
+    """Go as far as the next round's brief, on one sample. No developing agent runs, and nothing is committed."""
+    say = progress or (lambda _: None)
+    repo = Repo(Path(root))
+    private = PrivateFolder(repo)
+    with lock_work_tree(private) as lock:
+        if not settle(repo, private):
+            raise InputError("a batch was interrupted", hint="`audit-compaction loop run` finishes it")
+        goals = Package.load(repo.root).runnable()
+        goals = replace(goals, settings=goals.settings.model_copy(update={"samples": 1}), variants={})
+        workspace = Workspace(repo, private, _require_clean(repo, resuming=False))
+        context = RoundContext(goals, workspace, _next_round(goals, workspace), say)
+        folder = private.folder / "dry-run"
+        shutil.rmtree(folder, ignore_errors=True)
+        context.drafts, context.logs, context.undone_in = folder, folder / "logs", os.path.relpath(private.off_record)
+        with _tidied_on_interrupt(repo, private, say), run_watchdog(repo, private, lock):
+            workspace.checkpoint(None, [])
+            workspace.set_off_record(True)
+            take_step(context)
+        private.drop_journal()
+    context.round.notes += doubts(context)
+    brief = (folder / BRIEF_FILE).read_text("utf-8") if context.round.outcome is None else None
+    return DryRun(stopped=context.round.stopped, rounds=[context.round], brief=brief, evidence=os.path.relpath(folder))
+
+
+def settle(repo: Repo, private: PrivateFolder) -> bool:
+    """Tidy up after a run that was killed outside a round. False when a round is waiting to be finished."""
+    journal = private.read_journal()
+    if journal and journal.round is None:
+        recover(repo, private, journal)
+        private.drop_journal()
+    return not (journal and journal.round)
+
+
+def _recover_if_needed(repo: Repo, private: PrivateFolder, say: Callable[[str], None]) -> Journal | None:
+    """Recover from an interrupted run and return its journal. None when the last run ended properly."""
     journal = private.read_journal()
     if journal is None:
         return None
@@ -63,8 +100,8 @@ def recover_if_needed(repo: Repo, private: Private, say: Callable[[str], None]) 
 
 
 @contextmanager
-def _tidied_on_interrupt(repo: Repo, private: Private, say: Callable[[str], None]) -> Iterator[None]:
-    """After Ctrl-C a person is about to use the work tree, so no trial and no half-made change stays in it."""
+def _tidied_on_interrupt(repo: Repo, private: PrivateFolder, say: Callable[[str], None]) -> Iterator[None]:
+    """Undo the unfinished step on Ctrl-C, since a person is about to use the work tree."""
     try:
         yield
     except KeyboardInterrupt:
@@ -78,11 +115,11 @@ def _require_clean(repo: Repo, *, resuming: bool) -> str:
     head = repo.head()
     if head is None:
         raise InputError("this repository has no commit yet", path=repo.root, hint="commit your files first")
-    dirty = repo.dirty_paths() or Workspace(repo, Private(repo), head).snapshot().paths
+    dirty = repo.dirty_paths() or Workspace(repo, PrivateFolder(repo), head).snapshot().paths
     if dirty:
         since = "changed since the loop was interrupted" if resuming else "not committed"
         hint = "commit or stash them, then run again; the loop has left them as they are"
-        raise InputError(f"the work tree is not clean; {since}: {names(dirty)}", hint=hint)
+        raise InputError(f"the work tree is not clean; {since}: {list_names(dirty)}", hint=hint)
     for marker in ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG"):
         if (repo.git_dir / marker).exists():
             raise InputError("git is in the middle of a merge, rebase or bisection", hint="finish or abort it")
@@ -100,83 +137,91 @@ def _require_direction(status: Status) -> None:
         raise InputError(f"a person stopped the loop after batch {status.batch}", hint=hint)
 
 
-def _open_round(goals: Package, workspace: Workspace, journal: Journal | None, say: Callable[[str], None]) -> Bench:
-    """The journal's round, else the one on record as open, else a new one."""
+def _open_round(
+    goals: Package, workspace: Workspace, journal: Journal | None, say: Callable[[str], None]
+) -> RoundContext:
+    """Return the journal's round, else the one on record as open, else a new one."""
     if journal and journal.round and (journal.round.step == "measure" or workspace.private.drafts.is_dir()):
         if journal.round.step == "measure":
             workspace.clear_drafts()
-        return Bench(goals, workspace, journal.round, say)
-    last = goals.rounds[-1] if goals.rounds else None
-    code = hash_files(workspace.repo, workspace.head)
+        return RoundContext(goals, workspace, journal.round, say)
     workspace.clear_drafts()
-    if last is None or last.outcome:
-        number, batch = (last.number + 1, last.batch + bool(last.stopped)) if last else (1, 1)
-        round_ = Round(number=number, batch=batch, code=code)
-    elif last.code == code:
-        shutil.copytree(goals.root / package.ROUNDS / last.name, workspace.private.drafts)
-        round_ = last
-    else:
-        round_ = Round(number=last.number, batch=last.batch, code=code)
-        round_.note("The files changed while this round was open, so it started again.")
-    return Bench(goals, workspace, round_, say)
+    round_ = _next_round(goals, workspace)
+    if goals.rounds and not (last := goals.rounds[-1]).outcome:
+        if last.code == round_.code:
+            shutil.copytree(goals.root / package.ROUNDS / last.name, workspace.private.drafts)
+            round_ = last
+        else:
+            round_.note("The files changed while this round was open, so it started again.")
+    return RoundContext(goals, workspace, round_, say)
 
 
-def _play(bench: Bench, journal: Journal | None) -> None:
-    round_, workspace = bench.round, bench.workspace
+def _next_round(goals: Package, workspace: Workspace) -> Round:
+    last = goals.finished[-1] if goals.finished else None
+    number, batch = (last.number + 1, last.batch + bool(last.stopped)) if last else (1, 1)
+    return Round(number=number, batch=batch, code=hash_files(workspace.repo, workspace.head))
+
+
+def _run_round(context: RoundContext, journal: Journal | None) -> None:
+    round_, workspace = context.round, context.workspace
     if journal and journal.attempt and round_.step == "develop":
-        judge_interrupted(bench, journal.attempt)
+        judge_interrupted(context, journal.attempt)
     while True:
-        workspace.checkpoint(round_, expected_paths(bench))
+        workspace.checkpoint(round_, expected_paths(context))
         if round_.outcome:
             break
-        take_step(bench)
+        take_step(context)
         if round_.step == "develop":
             # The developing agent finds the evidence in the repository, and a clean work tree.
-            workspace.land(_commit_records(bench, workspace.head, f"Round {round_.number}: record the gap"), round_)
-    _close(bench)
+            workspace.land(_commit_records(context, workspace.head, f"Round {round_.number}: record the gap"), round_)
+    _close_round(context)
 
 
-def _close(bench: Bench) -> None:
-    round_, goals, workspace = bench.round, bench.goals, bench.workspace
-    repeated = list(proposals_from(round_, goals.finished))
+def _close_round(context: RoundContext) -> None:
+    """Add the round's proposals, decide whether the batch stops, and commit the records."""
+    round_, goals, workspace = context.round, context.goals, context.workspace
+    repeated = list(repeated_lessons(round_, goals.finished))
     if repeated:
         round_.proposals += repeated
-        bench.keep("proposals.md", render_proposals(repeated))
+        context.keep("proposals.md", render_proposals(repeated))
     if any(workspace.private.saved.glob("interrupted-*")):
-        round_.note(f"The loop was interrupted. What it undid then is in {bench.folder}/saved/.")
+        round_.note(f"The loop was interrupted. What it undid then is in {context.folder}/saved/.")
     rounds = [*goals.finished, round_]
     if round_.stopped is None:
-        if all(item.state == "passes" for item in make_queue(goals, rounds, round_.batch)):
-            round_.stopped = "done"
+        queue = make_queue(goals, rounds, round_.batch)
+        if not any(item.is_due for item in queue):
+            round_.stopped = "done" if all(item.state == "passes" for item in queue) else "parked"
         elif sum(one.batch == round_.batch for one in rounds) >= goals.settings.rounds:
             round_.stopped = "budget"
     outcome = (round_.outcome or "").replace("-", " ")
-    bench.say(f"{outcome}. {round_.reason}")
-    workspace.land(_commit_records(bench, _what_stays(bench), f"Round {round_.number}: record the result, {outcome}"))
+    context.say(f"{outcome}. {round_.reason}")
+    workspace.land(
+        _commit_records(context, _commit_to_keep(context), f"Round {round_.number}: record the result, {outcome}")
+    )
     workspace.clear_drafts()
     shutil.rmtree(workspace.private.saved, ignore_errors=True)
 
 
-def _what_stays(bench: Bench) -> str:
-    """A change that is rolled back still leaves the facts that it found, unless it overstepped."""
-    round_, head = bench.round, bench.workspace.head
+def _commit_to_keep(context: RoundContext) -> str:
+    """Return the commit to go on from. A rolled-back change still leaves the facts it found, unless it overstepped."""
+    round_, head = context.round, context.workspace.head
     if round_.revision is None or round_.stopped in ("frozen", "propose"):
         return head
     if round_.outcome == "kept":
         return round_.revision
-    facts = [change for change in bench.repo.changes(head, round_.revision) if change.path == package.FACTS]
-    return bench.repo.commit(head, facts, f"Round {round_.number}: keep the facts that it found") if facts else head
+    facts = [change for change in context.repo.changes(head, round_.revision) if change.path == package.FACTS]
+    return context.repo.commit(head, facts, f"Round {round_.number}: keep the facts that it found") if facts else head
 
 
-def _commit_records(bench: Bench, parent: str, message: str) -> str:
-    repo, round_, folder = bench.repo, bench.round, bench.folder
-    rounds = [*bench.goals.finished, round_]
+def _commit_records(context: RoundContext, parent: str, message: str) -> str:
+    repo, round_, folder = context.repo, context.round, context.folder
+    rounds = [*context.goals.finished, round_]
     files = {
-        **_files_in(bench.drafts, folder),
-        **_files_in(bench.workspace.private.saved, f"{folder}/saved"),
+        **_files_in(context.drafts, folder),
+        **_files_in(context.workspace.private.saved, f"{folder}/saved"),
         f"{folder}/{package.RECORD}": round_.to_json().encode(),
         f"{package.ROUNDS}/.gitattributes": _ATTRIBUTES,
-        package.STATE: render_state(status_of(bench.goals, rounds), rounds).encode(),
+        package.STATE: render_state(status_of(context.goals, rounds), rounds).encode(),
     }
     stale = [
         Change(path, entry, entry.absent())

@@ -9,37 +9,71 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeGuard
 
+from compaction_audit.core.trace import Trace
 from compaction_audit.loop.agents import AgentRun
-from compaction_audit.loop.bench import Bench, digest, hash_command, hash_files
 from compaction_audit.loop.commands import Completed, UnhealthyError
+from compaction_audit.loop.context import RoundContext, digest, hash_command, hash_files
+from compaction_audit.loop.gaps import fails
 from compaction_audit.loop.harness import gap_of
-from compaction_audit.loop.records import GAP_CLASSES, VERSION, Gap, Measurement, Provenance, Sample, indented_json
-from compaction_audit.trace import Trace
+from compaction_audit.loop.records import (
+    GAP_CLASSES,
+    VERSION,
+    Gap,
+    Measurement,
+    Provenance,
+    Runs,
+    Sample,
+    indented_json,
+)
 
 EVIDENCE = "evidence.json"
 
+_HELD_OUT = "The request fails in another wording, which is held out."
+
 
 @dataclass(frozen=True)
-class _Taken:
+class _SampleRun:
     sample: Sample
     fixture: str
     models: set[str]
     audited: bool
 
 
-def measure(bench: Bench, request: str, label: str) -> Measurement:
-    """Raises UnhealthyError, and then there is no score."""
-    settings, repo, revision = bench.settings, bench.repo, bench.workspace.shown
+def measure(context: RoundContext, request: str, label: str, *, sparing: bool = False) -> Measurement:
+    """Send a request and each of its variants `samples` times. Raises UnhealthyError when there can be no score.
+
+    With `sparing`, one sample is enough for a wording if it passes.
+    """
+    settings, repo, revision = context.settings, context.repo, context.workspace.shown
     judge = hash_command(repo, revision, settings.judge)
-    judge_counts = bench.goals.direction.trusts(judge)
-    taken = []
-    for number in range(1, settings.samples + 1):
-        bench.say(f"sending {request}{' again' if label == 'after' else ''} ({number} of {settings.samples})")
-        taken.append(_sample(bench, request, f"{label}-{number}", judge_counts))
+    judge_counts = context.goals.direction.trusts(judge)
+
+    def send(where: RoundContext, wording: bytes, title: str) -> list[_SampleRun]:
+        taken: list[_SampleRun] = []
+        for number in range(1, settings.samples + 1):
+            once = sparing and number == 1
+            context.say(f"sending {title} ({'once, if it passes' if once else f'{number} of {settings.samples}'})")
+            taken.append(_sample(where, request, wording, f"{label}-{number}", judge_counts))
+            if once and not fails(taken[0].sample, settings.target):
+                break
+        return taken
+
+    taken = send(context, context.goals.request(request), f"{request}{' again' if label == 'after' else ''}")
+    held_out = []
+    if variants := context.goals.variants.get(request):
+        with context.off_record() as hidden:
+            for number, wording in enumerate(variants, 1):
+                title = f"held-out wording {number} of {request}"
+                try:
+                    held_out.append(Runs(samples=[_without_words(one.sample) for one in send(hidden, wording, title)]))
+                except UnhealthyError as error:
+                    raise UnhealthyError(error.command, f"failed on {title}") from None
 
     fixtures = sorted({one.fixture for one in taken})
     if len(fixtures) > 1 and not settings.fixture:
-        bench.round.note("`effects` printed different states after `reset`. Mend `reset`, or name files in `fixture`.")
+        context.round.note(
+            "`effects` printed different states after `reset`. Mend `reset`, or name files in `fixture`."
+        )
     models = sorted({model for one in taken for model in one.models})
     provenance = Provenance(
         fixture=hash_files(repo, revision, settings.fixture) if settings.fixture else digest(settings.reset, fixtures),
@@ -51,27 +85,40 @@ def measure(bench: Bench, request: str, label: str) -> Measurement:
             hash_files(repo, revision, settings.frozen),
             judge if judge_counts else None,
         ),
-        audit=bench.auditor.signature if any(one.audited for one in taken) else None,
+        audit=context.auditor.signature if any(one.audited for one in taken) else None,
         judge=judge,
         judge_counts=judge_counts,
     )
-    return Measurement(request=request, provenance=provenance, samples=[one.sample for one in taken])
+    samples = [one.sample for one in taken]
+    return Measurement(request=request, provenance=provenance, samples=samples, held_out=held_out)
 
 
-def _sample(bench: Bench, name: str, label: str, judge_counts: bool) -> _Taken:
-    request = bench.goals.request(name)
-    bench.prepare()
-    fixture = _effects(bench)
-    bench.keep(f"{label}/request.txt", request)
-    with bench.run_agent("drive", request, label) as run:
-        bench.keep_evidence(run, label)
+def passes_once(context: RoundContext, request: str) -> bool:
+    """Whether one run of a request passes by the score command."""
+    return not fails(
+        _sample(context, request, context.goals.request(request), "try", False).sample, context.settings.target
+    )
+
+
+def _without_words(sample: Sample) -> Sample:
+    """Keep only the numbers and classes of a held-out run, since a claim or a lost line may quote the wording."""
+    gaps = [gap.model_copy(update={"claim": _HELD_OUT}) for gap in sample.gaps]
+    return sample.model_copy(update={"run": "", "gaps": gaps, "lost": [_HELD_OUT] * len(sample.lost)})
+
+
+def _sample(context: RoundContext, name: str, request: bytes, label: str, judge_counts: bool) -> _SampleRun:
+    context.prepare()
+    fixture = _effects(context)
+    context.keep(f"{label}/request.txt", request)
+    with context.run_agent("drive", request, label) as run:
+        context.keep_evidence(run, label)
         run.done.require_started()
-        effects = _effects(bench)
+        effects = _effects(context)
         if not run.done.ok:
             # A product that fails is evidence, unless the environment failed under it.
-            bench.run("preflight").require_ok()
-            bench.round.note(f"`drive` {run.done.problem}")
-        findings = bench.audit("drive", run, label)
+            context.run("preflight").require_ok()
+            context.round.note(f"`drive` {run.done.problem}")
+        findings = context.audit("drive", run, label)
         evidence = {
             "version": VERSION,
             "request": request.decode("utf-8-sig", "replace"),
@@ -81,14 +128,14 @@ def _sample(bench: Bench, name: str, label: str, judge_counts: bool) -> _Taken:
             "effects": effects.stdout,
             "effects_status": effects.status,
         }
-        bench.keep(f"{label}/{EVIDENCE}", indented_json(evidence).encode())
+        context.keep(f"{label}/{EVIDENCE}", indented_json(evidence).encode())
         given = json.dumps({**evidence, "out": str(run.out)}, default=str).encode()
-        score, gaps = _score(bench, "score", given, label)
-        judged = _judge(bench, given, label, judge_counts)
+        score, gaps = _score(context, "score", given, label)
+        judged = _judge(context, given, label, judge_counts)
     if judged and judge_counts:
         score, gaps = (score + judged[0]) / 2, gaps + judged[1]
     sample = Sample(
-        run=f"{bench.round.name}/{label}",
+        run=f"{context.round.name}/{label}",
         score=score,
         gaps=gaps,
         lost=[gap_of(finding).claim for finding in findings if finding.gap_class],
@@ -97,12 +144,12 @@ def _sample(bench: Bench, name: str, label: str, judge_counts: bool) -> _Taken:
         seconds=run.done.seconds,
     )
     models = {trace.model for trace in run.traces if trace.model}
-    return _Taken(sample, digest(fixture.stdout), models, bool(run.traces))
+    return _SampleRun(sample, digest(fixture.stdout), models, bool(run.traces))
 
 
-def _effects(bench: Bench) -> Completed:
-    """A state that is missing is evidence too, so only a command that cannot run is unhealthy."""
-    done = bench.shell.run("effects")
+def _effects(context: RoundContext) -> Completed:
+    """Run `effects`. A missing state is evidence too, so only a command that cannot run is unhealthy."""
+    done = context.shell.run("effects")
     done.require_started()
     if done.status is None:
         done.require_ok()
@@ -133,18 +180,21 @@ def _tool_calls(traces: Sequence[Trace]) -> list[dict[str, Any]]:
     return calls
 
 
-def _judge(bench: Bench, evidence: bytes, label: str, counts: bool) -> tuple[float, list[Gap]] | None:
+def _judge(context: RoundContext, evidence: bytes, label: str, counts: bool) -> tuple[float, list[Gap]] | None:
+    """Return the judge's score and gaps. A judge that does not count yet may fail without stopping the round."""
     try:
-        return _score(bench, "judge", evidence, label) if bench.settings.judge else None
+        return _score(context, "judge", evidence, label) if context.settings.judge else None
     except UnhealthyError as error:
         if counts:
             raise
-        bench.round.note(str(error))
+        context.round.note(str(error))
         return None
 
 
-def _score(bench: Bench, name: Literal["score", "judge"], evidence: bytes, label: str) -> tuple[float, list[Gap]]:
-    done = bench.run(name, log=f"{label}/{name}.txt", stdin=evidence)
+def _score(
+    context: RoundContext, name: Literal["score", "judge"], evidence: bytes, label: str
+) -> tuple[float, list[Gap]]:
+    done = context.run(name, log=f"{label}/{name}.txt", stdin=evidence)
     done.require_ok()
     data = _last_object(done.stdout)
     score, gaps = data.get("score"), data.get("gaps") or []
@@ -154,7 +204,7 @@ def _score(bench: Bench, name: Literal["score", "judge"], evidence: bytes, label
 
 
 def _last_object(text: str) -> dict[str, Any]:
-    """A script may print other lines before its result."""
+    """Return the JSON result in a script's output, which may have other lines before it."""
     for start in (0, text.rfind("\n{") + 1):
         with suppress(ValueError, RecursionError):
             data, _ = json.JSONDecoder().raw_decode(text[start:].lstrip("\ufeff \t\r\n"))

@@ -1,16 +1,21 @@
-"""The git plumbing that the loop needs. It runs no hook, and builds trees in an index of its own."""
+"""The git plumbing that the loop needs: seeing the files as they really are, and putting them back.
+
+It runs no hook, builds trees in an index of its own, and never touches a file that git ignores.
+"""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from compaction_audit.errors import InputError
+from pydantic import BaseModel
+
+from compaction_audit.core.errors import InputError
 
 ABSENT, FILE, LINK, SUBMODULE = "000000", "100644", "120000", "160000"
 
@@ -20,6 +25,8 @@ _FALLBACK_IDENTITY = {"NAME": "goal loop", "EMAIL": "goal-loop@localhost"}
 
 @dataclass(frozen=True)
 class Entry:
+    """A file in a git tree."""
+
     mode: str
     blob: str
 
@@ -48,8 +55,9 @@ class Change:
 
 
 class Repo:
+    """The git repository that holds a folder."""
+
     def __init__(self, folder: Path) -> None:
-        """The repository that holds `folder`."""
         self.root = folder
         self._options = ["-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
         if not folder.is_dir():
@@ -63,6 +71,7 @@ class Repo:
         self._options += ["-c", f"core.fileMode={self.ask('config', '--bool', 'core.fileMode') or 'true'}"]
 
     def run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        """Run git and return its output. Raises InputError when it fails."""
         done = self._call(arguments, stdin, env)
         if done.returncode:
             cause = (done.stderr.decode(errors="replace").strip().splitlines() or ["no reason given"])[0]
@@ -71,12 +80,12 @@ class Repo:
         return done.stdout
 
     def ask(self, *arguments: str) -> str | None:
-        """The one-line answer to a question that may have none."""
+        """Run git and return its short answer, or None when it fails."""
         done = self._call(arguments)
         return None if done.returncode else os.fsdecode(done.stdout).strip()
 
     def names(self, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a git command that has `-z`, and return the fields of its output."""
         return [os.fsdecode(name) for name in self.run(*arguments, env=env).split(b"\0") if name]
 
     def head(self) -> str | None:
@@ -113,7 +122,7 @@ class Repo:
 
     @contextmanager
     def index_of(self, tree: str) -> Iterator[dict[str, str]]:
-        """The environment for a throwaway index that starts as `tree`."""
+        """Yield the environment for a throwaway index that starts as `tree`."""
         with tempfile.TemporaryDirectory(prefix="goal-index-") as folder:
             env = {"GIT_INDEX_FILE": str(Path(folder) / "index")}
             self.run("read-tree", tree, env=env)
@@ -127,6 +136,7 @@ class Repo:
         self.run("update-index", "-z", "--index-info", stdin=rows, env=index)
 
     def tree_with(self, base: str, changes: Iterable[Change]) -> str:
+        """Return the tree of `base` with these changes made."""
         with self.index_of(base) as index:
             self.stage(((change.path, change.new) for change in changes), index)
             return self.write_tree(index)
@@ -143,7 +153,7 @@ class Repo:
         return [Change(path, entry.absent(), entry) for path, entry in zip(files, entries, strict=True)]
 
     def commit(self, parent: str, changes: Iterable[Change], message: str) -> str:
-        """A commit that no branch points at yet."""
+        """Make and return a commit, without moving any branch to it."""
         identity = {
             f"GIT_{who}_{field}": value
             for who in ("AUTHOR", "COMMITTER")
@@ -179,9 +189,110 @@ class Repo:
             raise InputError("the goal loop needs git, which is not on the PATH", hint="install git") from None
 
 
+class Untracked(BaseModel):
+    """What lay untracked in a clean work tree. It stays a person's, whatever happens to the ignore rules."""
+
+    ignored: list[str] = []
+    folders: list[str] = []
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """How the work tree differs from a commit."""
+
+    changes: list[Change]
+    repositories: list[str]
+    """New nested repositories and changed submodules, whose files no patch can hold."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [change.path for change in self.changes] + self.repositories
+
+
+def list_untracked(repo: Repo) -> Untracked:
+    """Return the ignored paths and the untracked folders of the work tree."""
+    status = repo.names("status", "--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching")
+    others = repo.names("ls-files", "-z", "--others", "--directory", "--exclude-standard")
+    return Untracked(
+        ignored=[line[3:].rstrip("/") for line in status if line.startswith("!!")],
+        folders=[name.rstrip("/") for name in others if name.endswith("/")],
+    )
+
+
+def snapshot(repo: Repo, base: str, surroundings: Untracked) -> Snapshot:
+    """Return how the files differ from `base`. The real index is not asked, so its flags hide nothing."""
+    ignored = set(surroundings.ignored)
+    with repo.index_of(base) as index:
+        repo.run("add", "--update", env=index)
+        others = repo.names("ls-files", "-z", "--others", "--exclude-standard", env=index)
+        others += _hidden_ignore_files(repo, index)
+        others = [name for name in others if not _within(name, ignored)]
+        files = b"".join(os.fsencode(f"{name}\0") for name in others if not name.endswith("/"))
+        repo.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=files, env=index)
+        changes = repo.changes(base, repo.write_tree(index))
+        repositories = {name.rstrip("/") for name in others if name.endswith("/")}
+        if (repo.root / ".gitmodules").exists():
+            dirty = repo.names("diff-files", "-z", "--ignore-submodules=none", env=index)
+            pairs = zip(dirty[::2], dirty[1::2], strict=True)
+            repositories.update(path for facts, path in pairs if facts.startswith(f":{SUBMODULE}"))
+    repositories.update(change.path for change in changes if SUBMODULE in (change.old.mode, change.new.mode))
+    return Snapshot([change for change in changes if change.path not in repositories], sorted(repositories))
+
+
+def apply(repo: Repo, changes: Sequence[Change], surroundings: Untracked) -> None:
+    """Write the new side of each change into the work tree, and touch no other path."""
+    folders = set(surroundings.folders)
+    for change in changes:
+        if change.is_deleted:
+            _remove(repo.root, change.path, folders)
+    written = [(change.path, change.new) for change in changes if not change.is_deleted]
+    if written:
+        with repo.index_of(repo.head() or "--empty") as index:
+            repo.stage(written, index)
+            names = b"".join(os.fsencode(f"{path}\0") for path, _ in written)
+            repo.run("checkout-index", "--force", "-z", "--stdin", stdin=names, env=index)
+
+
+def changed_at(root: Path, path: str) -> float:
+    """Return when a path was last written, or, where it is gone, when its folder was."""
+    for place in (PurePosixPath(path), *PurePosixPath(path).parents):
+        with suppress(OSError):
+            return (root / place).lstat().st_ctime
+    return float("inf")
+
+
 def _parse_raw(fields: list[str]) -> list[Change]:
     changes = []
     for facts, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_blob, new_blob, _ = facts.lstrip(":").split()
         changes.append(Change(path, Entry(old_mode, old_blob), Entry(new_mode, new_blob)))
     return changes
+
+
+def _hidden_ignore_files(repo: Repo, index: dict[str, str]) -> list[str]:
+    """Return each untracked .gitignore among tracked files. One in a folder of its own is a tool's cache."""
+    tracked = repo.names("ls-files", "-z", env=index)
+    folders = {parent for name in tracked for parent in PurePosixPath(name).parents}
+    candidates = {str(folder / ".gitignore") for folder in folders}.difference(tracked)
+    return sorted(name for name in candidates if _is_plain_file(repo.root, name))
+
+
+def _is_plain_file(root: Path, path: str) -> bool:
+    return (root / path).is_file() and (root / path).resolve() == root.resolve() / path
+
+
+def _within(path: str, places: set[str]) -> bool:
+    name = PurePosixPath(path)
+    return any(str(place) in places for place in (name, *name.parents))
+
+
+def _remove(root: Path, path: str, kept_folders: set[str]) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        (root / path).unlink()
+    for folder in PurePosixPath(path).parents[:-1]:
+        if _within(str(folder), kept_folders):
+            return
+        try:
+            (root / folder).rmdir()
+        except OSError:
+            return

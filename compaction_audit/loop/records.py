@@ -10,18 +10,17 @@ from typing import Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
-from compaction_audit.errors import InputError
-from compaction_audit.files import read_text
-from compaction_audit.report.json import dump_json
+from compaction_audit.core.errors import InputError
+from compaction_audit.core.files import read_text
+from compaction_audit.core.formats import dump_json
 
 VERSION = 1
 
 Agent = Literal["drive", "develop"]
 GapClass = Literal["world", "domain", "contract", "runtime", "steering", "surface", "harness"]
-Stop = Literal["budget", "done", "unhealthy", "not-reproducible", "not-attributable", "propose", "frozen"]
+Stop = Literal["budget", "done", "parked", "unhealthy", "not-reproducible", "not-attributable", "propose", "frozen"]
 Step = Literal["measure", "develop", "verify", "remeasure", "end"]
 Outcome = Literal["kept", "rolled-back", "proposed", "no-gap", "stopped"]
-Choice = Literal["continue", "redirect", "stop"]
 
 GAP_CLASSES: tuple[GapClass, ...] = get_args(GapClass)
 
@@ -31,7 +30,7 @@ def now() -> datetime:
 
 
 def indented_json(document: object) -> str:
-    """With its secrets masked, since records are committed."""
+    """Return indented JSON with its secrets masked, since records are committed."""
     return json.dumps(json.loads(dump_json(document)), indent=2) + "\n"
 
 
@@ -49,6 +48,8 @@ class Stored(Record):
 
 
 class Gap(Record):
+    """One way in which the product falls short of a request."""
+
     gap_class: GapClass | None = Field(alias="class")
     """None when the score command named no known class."""
     claim: str
@@ -76,7 +77,7 @@ class Finding(Record):
 
 
 class Audited(Record):
-    """How much of one agent's work a round's audit saw. Without a conversation, no finding means nothing."""
+    """How much of one agent's work a round's audit saw. With no conversation, a lack of findings proves nothing."""
 
     conversations: int = 0
     compactions: int = 0
@@ -86,7 +87,7 @@ class Sample(Record):
     """One run of one request."""
 
     run: str
-    """Its folder under goals/rounds/."""
+    """Its folder under goals/rounds/. Empty for a held-out wording, of which nothing is kept."""
     score: float
     gaps: list[Gap] = []
     lost: list[str] = []
@@ -98,6 +99,8 @@ class Sample(Record):
 
 
 class Provenance(Record):
+    """What a score rests on. Two scores are comparable as far as these agree."""
+
     fixture: str
     revision: str
     model: str
@@ -109,9 +112,9 @@ class Provenance(Record):
     judge_counts: bool = False
 
 
-class Measurement(Record):
-    request: str
-    provenance: Provenance
+class Runs(Record):
+    """The samples of one wording."""
+
     samples: list[Sample] = Field(min_length=1)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -126,8 +129,41 @@ class Measurement(Record):
         scores = [sample.score for sample in self.samples]
         return min(scores), max(scores)
 
+    @property
+    def worst(self) -> Sample:
+        return min(self.samples, key=lambda sample: (sample.score, not sample.lost, not sample.gaps))
+
+
+class Measurement(Runs):
+    """The samples of one request on one revision. The score is that of the request's own wording."""
+
+    request: str
+    provenance: Provenance
+    held_out: list[Runs] = []
+    """One for each variant, in the order of their file names."""
+
+    @property
+    def wordings(self) -> list[Runs]:
+        return [self, *self.held_out]
+
+    @property
+    def variants(self) -> Runs | None:
+        """The samples of all variants together."""
+        return Runs(samples=[one for runs in self.held_out for one in runs.samples]) if self.held_out else None
+
+
+class Breakage(Record):
+    """A request that passes on the old code, and fails on the new."""
+
+    request: str
+    how: str
+    run: str
+    """The folder of its worst sample. Empty when there is none to show."""
+
 
 class PathRuling(Record):
+    """Who may change a path, and why."""
+
     path: str
     access: Literal["free", "check", "propose", "frozen"]
     reason: str
@@ -141,13 +177,21 @@ class Lesson(Record):
 
 
 class Proposal(Record):
-    kind: Literal["change", "add-rule", "remove-check"]
+    """A change that waits for a person."""
+
+    kind: Literal["change", "request", "add-rule", "remove-check"]
     text: str
     rounds: list[int]
     file: str
+    id: str | None = None
+    """In a status: what `loop accept` and `loop reject` call a change or a request."""
+    accepted: bool | None = None
+    """In a status: the person's answer, if any."""
 
 
 class Round(Stored):
+    """The record of one round, stored as round.json."""
+
     number: int
     batch: int
     started: datetime = Field(default_factory=now)
@@ -165,8 +209,15 @@ class Round(Stored):
     """Of the code that the round leaves behind."""
     passed: list[Measurement] = []
     """Requests that were sent first and showed no gap."""
+    skipped: list[Measurement] = []
+    """Requests that were sent first and showed only gaps that a person has set aside."""
     before: Measurement | None = None
     after: Measurement | None = None
+    carried_over: bool | None = None
+    """Whether the gain also showed in the held-out wordings. None without a gain, or without them."""
+    rechecked: list[Measurement] = []
+    """The other requests that had passed, on the new code."""
+    broke: list[Breakage] = []
 
     code: str
     """A hash of the files at the start, without the loop's own records."""
@@ -182,6 +233,8 @@ class Round(Stored):
 
     audited: dict[Agent, Audited] = {}
     """For each agent that ran."""
+    hooked: list[str] = []
+    """The developing agents, by name, that ran the repair hook which the loop lent them."""
     harness: list[Finding] = []
     restated: list[str] = []
     lessons: list[Lesson] = []
@@ -204,7 +257,7 @@ class Round(Stored):
 
     @property
     def measurements(self) -> list[Measurement]:
-        return [*self.passed, *(measured for measured in (self.before, self.after) if measured)]
+        return [one for one in (*self.passed, *self.skipped, self.before, self.after, *self.rechecked) if one]
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -214,47 +267,18 @@ class Round(Stored):
         self.step, self.outcome, self.reason, self.stopped = "end", outcome, reason, stopped
 
 
-class Decision(Record):
-    batch: int
-    choice: Choice
-    note: str | None = None
-    time: datetime = Field(default_factory=now)
-
-
-class Calibration(Record):
-    """A person's ranking of runs, and how far the judge agreed."""
-
-    judge: str
-    ranking: list[str]
-    pairs: int
-    agreed: int
-    trusted: bool
-    time: datetime = Field(default_factory=now)
-
-
-class Direction(Stored):
-    """All that a person has recorded."""
-
-    decisions: list[Decision] = []
-    calibrations: list[Calibration] = []
-
-    def decision_on(self, batch: int) -> Decision | None:
-        return next((decision for decision in reversed(self.decisions) if decision.batch == batch), None)
-
-    def trusts(self, judge: str | None) -> bool:
-        return next((entry.trusted for entry in reversed(self.calibrations) if entry.judge == judge), False)
-
-
 StoredT = TypeVar("StoredT", bound=Stored)
 
 
 def refuse_newer(version: object, path: Path) -> None:
+    """Raise InputError when a file has a newer format than this version reads."""
     if str(version).isdecimal() and int(str(version)) > VERSION:
         message = f"this is version {version} of the goals format, and this compaction-audit reads up to {VERSION}"
         raise InputError(message, path=path, hint="upgrade compaction-audit")
 
 
 def read_record(model: type[StoredT], path: Path, *, hint: str = "restore it from git") -> StoredT:
+    """Read a stored record. `hint` says what to do when it is damaged."""
     try:
         data = json.loads(read_text(path))
         refuse_newer(data.get("version"), path)

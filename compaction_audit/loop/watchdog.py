@@ -26,6 +26,7 @@ LAST_HEAD = "last-head"
 
 
 def kill_running(folder: Path) -> None:
+    """Kill the process group of the command that is on record as running."""
     with suppress(OSError, ValueError):
         group = int((folder / RUNNING).read_text())
         if group > 1:

@@ -1,56 +1,62 @@
-"""Which lines go back in: those that an audit found lost, or, for a hook, all that still bind."""
+"""What a hook delivers at one moment of one conversation."""
 
 from __future__ import annotations
 
+import html
 from collections.abc import Sequence
+from pathlib import Path
 
-from compaction_audit.assess import find_lines
-from compaction_audit.language import analyse
-from compaction_audit.lines.probes import Probe
-from compaction_audit.losses import is_lost
-from compaction_audit.repair.quotes import Quote, quotes_of
-from compaction_audit.result import Audit, Line
-from compaction_audit.survival import Scorer
-from compaction_audit.trace import Trace
-
-_DOUBTFUL = 0.5
-"""Of an audit's bar on `binding`: a needless quote costs a row, where a needless alarm costs trust."""
+from compaction_audit.agents.shared.hooks import COMPACTED, HookOptions, Moment
+from compaction_audit.core.trace import Trace
+from compaction_audit.gate.policy import Policy, find_policy, load_policy
+from compaction_audit.gate.probes import Probe, in_scope
+from compaction_audit.repair.block import MOST_BYTES, Block, Quote, fit, rules_only, size_in_json, wording
+from compaction_audit.repair.pins import Pin
 
 
-def lost_quotes(audit: Audit, trace: Trace, *, agent_decisions: bool) -> list[Quote]:
-    """The live lines that the agent lacks now, may lack, or will lack after the next compaction."""
-    retired = [line for line in audit.lines if line.retired_at is not None]
-    return quotes_of(filter(_is_wanting, audit.lines), trace, retired=retired, agent_decisions=agent_decisions)
+def block_for(
+    trace: Trace, options: HookOptions, pins: Sequence[Pin] = (), moment: Moment = "after", folder: object = None
+) -> Block:
+    """Return the pinned lines and the live ones. The policy in the agent's `folder` can opt in to its decisions."""
+    pins = [pin for pin in pins if in_scope(Probe(**pin.probe), trace)]
+    if moment == "turn":
+        told = _delivered(trace)
+        if not trace.compactions or COMPACTED in told:
+            return rules_only((pin.text for pin in pins if pin.is_rule and _row(pin) not in told), "start")
+        moment = "after"
+    # Most prompts end above, and need no scorer.
+    from compaction_audit.repair.quotes import live_quotes
+    from compaction_audit.repair.worth import worth_its_room
+    from compaction_audit.scoring.scorer import load_scorer
+
+    # Among a store's conversations, a probe would otherwise apply only where it was said.
+    probes = {pin.text: Probe(**pin.probe | {"session": trace.session}) for pin in pins}
+    quotes = live_quotes(
+        trace,
+        load_scorer(options.scorer),
+        list(probes.values()),
+        only_probes=options.only_probes,
+        agent_decisions=options.agent_decisions or _policy_in(folder).agent_decisions,
+        is_wanted=worth_its_room(trace),
+    )
+    found = {quote.text: quote for quote in quotes if quote.author == "pinned"}
+    pinned = [found.get(text) or Quote(text, "pinned", (0, 0)) for text in probes]
+    return fit([*pinned, *(quote for quote in quotes if quote.author != "pinned")], MOST_BYTES, size_in_json, moment)
 
 
-def live_quotes(
-    trace: Trace, scorer: Scorer, probes: Sequence[Probe], *, only_probes: bool, agent_decisions: bool
-) -> list[Quote]:
-    """Every live line of every window, whatever the summaries kept."""
-    lines = find_lines(trace, scorer, probes=probes, only_probes=only_probes)
-    if not only_probes:
-        # A search of its own, so that the doubtful lines cannot change which of the others are retired.
-        known = {(line.at, line.text) for line in lines}
-        wider = find_lines(trace, scorer, probes=probes, threshold=_DOUBTFUL * scorer.threshold("line"))
-        lines += [line for line in wider if (line.at, line.text) not in known and _is_harmless(line)]
-    retired = [line for line in lines if line.retired_at is not None]
-    return quotes_of(lines, trace, retired=retired, agent_decisions=agent_decisions)
+def _delivered(trace: Trace) -> str:
+    """Return the blocks that have gone out since the last compaction."""
+    last = trace.compactions[-1] if trace.compactions else None
+    messages = trace.messages[last.position if last else 0 :]
+    texts = [message.text for message in messages if message.origin == "reinjected"]
+    texts += [text.text for text in (last.context if last else ()) if text.where == "reinjected"]
+    return "\n".join([*texts, *map(html.unescape, texts)])  # Gemini CLI escapes a hook's text.
 
 
-def with_pins(probes: Sequence[Probe], pins: Sequence[str], trace: Trace) -> tuple[Probe, ...]:
-    """In a store, a probe without a scope applies only where it was said. A `--pin` is meant for this conversation."""
-    given = {Probe(text=pin) for pin in pins}
-    return tuple(Probe(text=probe.text, session=trace.session) if probe in given else probe for probe in probes)
+def _row(pin: Pin) -> str:
+    return wording(Quote(pin.text, "pinned", (0, 0)))[1:]
 
 
-def _is_wanting(line: Line) -> bool:
-    if not line.verdicts:
-        return False
-    last = line.verdicts[-1]
-    return last.restored_at is None and (is_lost(last) or last.at_risk or last.verdict == "unknown")
-
-
-def _is_harmless(line: Line) -> bool:
-    """Said again, a passing request or permission would be acted on again."""
-    words = analyse(line.text)
-    return line.kind != "task" and not words.has("permission") and not words.has("once")
+def _policy_in(folder: object) -> Policy:
+    path = find_policy(Path(folder)) if isinstance(folder, str) and folder else None
+    return load_policy(path) if path else Policy()

@@ -1,7 +1,7 @@
-"""Run a hook so that it cannot hold up or break the agent.
+"""The hook's front process: it answers an agent's event so that it cannot hold up or break the agent.
 
-The work is done in a second process: only that can be stopped whatever it hangs in, and a crash or a stray print
-there never reaches the agent. This module imports nothing heavy.
+It guards tool calls and delivers the rules by itself. A log is read in a second process: only that can be stopped
+whatever it hangs in, and a crash or a stray print there never reaches the agent. This module imports nothing heavy.
 """
 
 from __future__ import annotations
@@ -9,21 +9,21 @@ from __future__ import annotations
 import json
 import os
 import queue
-import subprocess
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from compaction_audit import limits
-from compaction_audit.errors import AuditError, InputError
-from compaction_audit.repair.hook_log import log
-from compaction_audit.repair.options import HookOptions
+from compaction_audit.agents.registry import load_agent
+from compaction_audit.agents.shared.hooks import Event, Hook, HookOptions, Moment
+from compaction_audit.core import limits
+from compaction_audit.core.errors import InputError
+from compaction_audit.repair.pins import Pins, load_pins
+from compaction_audit.repair.runs import SETTINGS, describe, log, note_run
 
 # -P keeps the user's project, in which a hook runs, off the import path.
 WORKER = (sys.executable, "-P", "-m", "compaction_audit.repair.worker")
@@ -34,33 +34,96 @@ _PAUSE_SECONDS = 0.05
 """After a pause this long, what has come so far is tried as a whole event."""
 
 
-def run_hook(agent: str, options: HookOptions) -> str:
-    """Read the agent's event from standard input, and return the answer to print. Empty on any failure."""
+def run_hook(agent: str, options: HookOptions) -> None:
+    """Answer the event on standard input. On any failure it prints nothing, and records why."""
     deadline = time.monotonic() + options.seconds
+    profile, kind = None, SETTINGS
     try:
+        hook = load_agent(agent).hook()
         event = _read_event(min(_INPUT_SECONDS, options.seconds))
-        is_due = event.get("hook_event_name", "SessionStart") == "SessionStart" and event.get("source") == "compact"
-        if agent != "hermes" and not is_due:
-            log(agent, "no block: the event is not SessionStart after a compaction")
-            return ""
-        reply = _ask_worker({"agent": agent, "event": event, "options": asdict(options)}, deadline, options.seconds)
+        if (moment := hook.moment(event)) is None:
+            log(agent, "no block: this event needs no answer")
+            return
+        profile, kind = hook.profile_of(event), moment
+        folder = Path(cwd if isinstance(cwd := event.get("cwd"), str) else "").absolute()
+        pins = load_pins(folder, options)
+        note_run(agent, profile, SETTINGS, "; ".join(pins.problems))
+        if moment == "call":
+            _print(_guard(agent, hook, event, pins, folder))
+        else:
+            _print(_deliver(agent, hook, event, moment, options, pins, deadline))
     except BaseException as error:
-        log(agent, f"no block: {describe(error)}")
+        record_fault(agent, describe(error), profile, kind)
+
+
+def record_fault(agent: str, problem: str, profile: str | None = None, kind: str = SETTINGS) -> None:
+    log(agent, f"{'let a call through' if kind == 'call' else 'no block'}: {problem}")
+    with suppress(Exception):
+        note_run(agent, profile or load_agent(agent).hook().profile_of({}), kind, problem)
+
+
+def _guard(agent: str, hook: Hook, event: Event, pins: Pins, folder: Path) -> str:
+    """Return the denial of a call that breaks a guarded rule, or nothing."""
+    profile, broken = hook.profile_of(event), None
+    if guarded := [pin for pin in pins.for_profile(profile) if pin.bans]:
+        from compaction_audit.checks.ban_kinds import from_json
+        from compaction_audit.checks.calls import Call
+
+        arguments = event.get("tool_input")
+        call = Call(
+            str(event.get("tool_name")), arguments if isinstance(arguments, dict) else {"input": arguments}, folder
+        )
+        broken = next((pin for pin in guarded if any(from_json(ban).breach_in(call) for ban in pin.bans)), None)
+    note_run(agent, profile, "call")
+    if broken is None:
+        for problem in pins.problems:
+            log(agent, problem)
         return ""
-    log(agent, reply["note"])
-    return str(reply["answer"])
+    log(agent, f"denied a call of {event.get('tool_name')}: {broken.text}")
+    reason = f'The user has a standing rule against this: "{broken.text}" Only they can lift it. Do not work around it.'
+    return json.dumps(hook.denial(reason), ensure_ascii=False)
 
 
-def describe(error: BaseException) -> str:
-    """A fault's own text is left out, since it may quote a log."""
-    if isinstance(error, AuditError):
-        return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {frame.filename}:{frame.lineno}"
+def _deliver(
+    agent: str, hook: Hook, event: Event, moment: Moment, options: HookOptions, pins: Pins, deadline: float
+) -> str:
+    """Return the answer with the block. If the log or a model fails, the block still holds the pinned lines."""
+    from compaction_audit.repair.block import rules_only
+
+    profile, reply = hook.profile_of(event), {}
+    if moment != "start":
+        try:
+            job = {"agent": agent, "event": event, "options": options, "pins": pins.all}
+            reply = _ask_worker(job, deadline, options.seconds)
+        except Exception as error:
+            reply = {"problem": describe(error)}
+    problem = reply.get("problem")
+    if "answer" not in reply:
+        texts = (pin.text for pin in pins.for_profile(profile) if pin.is_rule or moment in ("before", "after"))
+        block = rules_only(texts, moment)
+        outcome = f"rules delivered: {len(block.quotes):,}" if block.text else "no block"
+        reply = {"answer": {"context": block.text, "is_partial": bool(problem)}}
+        reply["note"] = f"{outcome}: {problem}" if problem else outcome
+    for message in (*pins.problems, reply["note"]):
+        log(agent, message)
+    note_run(agent, profile, moment, problem)
+    warning = f"compaction-audit: {pins.problems[0]}"[:200] if pins.problems else None
+    return hook.reply(event, reply["answer"], warning)
+
+
+def _print(answer: str) -> None:
+    if not answer:
+        return
+    try:
+        sys.stdout.buffer.write(f"{answer}\n".encode("utf-8", "replace"))  # The agents read UTF-8, whatever the locale.
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would report it again on exit.
+        raise InputError(f"the answer could not be written: {error.strerror}") from None
 
 
 def _read_event(seconds: float) -> dict[str, Any]:
-    """Stops at the end of the object, so an agent that leaves the pipe open loses nothing."""
+    """Read standard input up to the end of one JSON object, so an agent that leaves the pipe open loses nothing."""
     chunks: queue.Queue[bytes] = queue.Queue(maxsize=4)
     threading.Thread(target=_pump, args=(_stdin_reader(), chunks), daemon=True).start()
     deadline, data = time.monotonic() + seconds, bytearray()
@@ -98,7 +161,9 @@ def _pump(read: Callable[[], bytes], chunks: queue.Queue[bytes]) -> None:
     chunks.put(b"")
 
 
-def _ask_worker(job: dict[str, Any], deadline: float, seconds: float) -> dict[str, str]:
+def _ask_worker(job: dict[str, Any], deadline: float, seconds: float) -> dict[str, Any]:
+    import subprocess
+
     worker = subprocess.Popen(
         WORKER,
         stdin=subprocess.PIPE,
@@ -116,5 +181,4 @@ def _ask_worker(job: dict[str, Any], deadline: float, seconds: float) -> dict[st
             worker.communicate(timeout=0.5)
     if worker.returncode:
         raise InputError(f"the worker ended with status {worker.returncode}")
-    reply = json.loads(output.splitlines()[-1])
-    return {"answer": reply["answer"], "note": reply["note"]}
+    return dict(json.loads(output.splitlines()[-1]))

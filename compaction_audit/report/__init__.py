@@ -1,1 +1,1 @@
-"""Renderers. They turn results into text and decide nothing."""
+"""The HTML report: one page that needs no network."""

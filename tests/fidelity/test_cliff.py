@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from compaction_audit import AuditError
 from compaction_audit.fidelity import adherence_of, simulate
 from compaction_audit.fidelity.cliff import cliff_test
-from compaction_audit.fidelity.intervals import share_interval
+from compaction_audit.fidelity.panel import centred_gram
 from tests.fidelity.scenarios import BREAKPOINT, CLIFFS, FLATS, SIZES, SLOPES, line, of, shapes, step, trials
 
 
@@ -90,6 +91,7 @@ def test_a_few_faultless_runs_do_not_prove_flat():
 
 @pytest.mark.parametrize(("runs", "slack"), [(12, 2), (25, 1)])
 @pytest.mark.parametrize(("make", "ample"), [(of(step), 300), (of(line), 600), (of(lambda fill: 0.7), 847)])
+@pytest.mark.slow
 def test_the_runs_that_it_asks_for_are_about_enough(make, ample, runs, slack):
     asked = [test.more_runs for test in trials(make, runs, 20) if test.shape == "undecided"]
     needed = runs + int(np.median(asked))
@@ -113,14 +115,9 @@ def test_wrong_arrays_are_refused(given):
         adherence_of(*given)
 
 
-def test_an_interval_widens_when_losses_cluster():
-    spread_out, clustered = (
-        share_interval([8] * 10 + [7, 9] * 5, [10] * 20),
-        share_interval([10] * 16 + [0] * 4, [10] * 20),
-    )
-    assert clustered[0] < 0.65 < spread_out[0] < 0.8 < spread_out[1] < 0.9 < clustered[1]
-
-
-def test_one_run_gives_no_narrow_interval():
-    low, high = share_interval([50], [50])
-    assert (low < 0.5, high) == (True, 1)
+@pytest.mark.parametrize("levels", [1, 30, 4096, 9000])
+def test_the_gram_matrix_is_that_of_scipy(levels):
+    random = np.random.default_rng(0)
+    level, cell = random.permutation(np.arange(20_000) % levels), random.integers(40, size=20_000)
+    spread = sparse.csr_array((np.bincount(level)[level] ** -0.5, (level, cell)))
+    assert np.allclose(centred_gram(level, cell), np.diag(np.bincount(cell)) - (spread.T @ spread).toarray())

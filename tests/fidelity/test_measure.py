@@ -3,13 +3,13 @@ import socket
 
 import pytest
 
-from compaction_audit import Check, Probe, tokens
+from compaction_audit import Check, Probe
+from compaction_audit.agents.logs import read_traces
+from compaction_audit.core import tokens
+from compaction_audit.core.result import Audit, Line, Verdict
 from compaction_audit.fidelity import measure
-from compaction_audit.fidelity.budget import PARTS
-from compaction_audit.fidelity.prompts import requests_of
-from compaction_audit.fidelity.survival import SurvivalCounts
-from compaction_audit.readers import read_traces
-from compaction_audit.result import Audit, Line, Verdict
+from compaction_audit.fidelity.budget import PARTS, requests_of
+from compaction_audit.fidelity.measure import SurvivalCounts
 from tests.fidelity.logs import FORGETS, PROBE, RULE, call, compaction, reply, result, shell, user, write_log
 
 GOOD, BAD = "git push origin topic", "git push origin main"

@@ -10,7 +10,11 @@ FOLDER = Path(__file__).resolve().parents[2] / "notebooks"
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "printed", "images"),
-    [("one-window", ["dropped", "git push origin main"], 0), ("cliff-test", ["cliff", "slope", "undecided"], 2)],
+    [
+        ("one-window", ["dropped", "git push origin main"], 0),
+        ("cliff-test", ["cliff", "slope", "undecided"], 2),
+        ("rehearsal", ["No winner", "Cliff", "Compact at"], 2),
+    ],
 )
 def test_a_notebook_runs(name, printed, images):
     notebook = nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)

@@ -8,10 +8,10 @@ import signal
 import time
 from pathlib import Path
 
-from compaction_audit import runner
 from compaction_audit.cli.main import main
 from compaction_audit.history import recorder
-from compaction_audit.models.hub import Pretrained
+from compaction_audit.run import runner
+from compaction_audit.scoring.offline.engines.pretrained import Pretrained
 
 _assess, _folder = runner.assess, Pretrained.folder
 _journal = None

@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tests.front.build import KEEPS, LOSES, OTHER_RULE, RULE, write_log
+from tests.support import KEEPS, LOSES, OTHER_RULE, RULE, write_log
 
 RIG = str(Path(__file__).with_name("rig.py"))
 LEXICAL = ("--scorer", "lexical", "--pin", RULE, "--pin", OTHER_RULE)

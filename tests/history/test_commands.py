@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from compaction_audit.history.task import Job
-from compaction_audit.report.history import percent
-from tests.front.build import KEEPS, LOSES, LOSES_BOTH, OTHER_RULE, PINNED, RULE, run, run_json, write_log
-from tests.hermes.homes import CONFIG, DAY, Home
+from compaction_audit.core.text_page import percent
+from compaction_audit.history.facts import Job
+from tests.agents.hermes.homes import CONFIG, DAY, Home
 from tests.history.support import DB, write_logs
+from tests.support import KEEPS, LOSES, LOSES_BOTH, OTHER_RULE, PINNED, RULE, run, run_json, write_log
 
 MARCH = 1_772_366_400  # Noon on the first, UTC.
 
@@ -174,4 +174,11 @@ def test_a_history_without_compactions_has_no_score():
 
 
 def test_only_all_is_a_hundred_percent():
-    assert list(map(percent, (0, 0.001, 0.5, 0.999, 1))) == ["0%", "1%", "50%", "99%", "100%"]
+    assert list(map(percent, (0, 0.001, 0.5, 0.999, 1))) == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_a_lost_line_names_its_last_conversation_by_title():
+    write_log(Path("logs", "a.jsonl"), LOSES, id="run-1", title="Loan reminders")
+    run("logs", *DB)
+    assert 'in "Loan reminders"' in run("history", "history.db").stdout
+    assert "--db FILE" in run("history").stderr

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 
 from compaction_audit.history import database
-from compaction_audit.history.database import open_history
-from compaction_audit.history.migrations import MIGRATIONS
-from tests.front.build import ROOT, run
-from tests.hermes.homes import Home, fingerprint
+from compaction_audit.history.database import MIGRATIONS, open_history
+from tests.agents.hermes.homes import Home, fingerprint
 from tests.history.support import DB, LEXICAL, column, contents, query, write_logs
+from tests.support import ROOT, run
 
 COMMANDS = [("logs", *DB), ("history", "history.db"), ("compare", "history.db", "a", "b")]
 
@@ -118,13 +117,12 @@ def test_a_history_may_lie_among_the_logs_under_any_name():
 def test_every_table_and_column_is_documented():
     run(write_logs("a"), *DB)
     page = (ROOT / "docs" / "history.md").read_text(encoding="utf-8")
-    sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", page, re.MULTILINE | re.DOTALL))
+    rows = dict(re.findall(r"^\| `(\w+)`[^|]*\|(.*)$", page.partition("## Tables")[2], re.MULTILINE))
     for table in column("select name from sqlite_master where type = 'table'"):
         if table.startswith("_"):
             assert f"`{table}`" in page
             continue
-        first_cells = "".join(re.findall(r"^\|([^|]*)\|", sections[table], re.MULTILINE))
-        assert set(re.findall(r"`(\w+)`", first_cells)) == set(column(f"select name from pragma_table_info('{table}')"))
+        assert set(re.findall(r"`(\w+)`", rows[table])) == set(column(f"select name from pragma_table_info('{table}')"))
 
 
 def test_the_documented_queries_run():

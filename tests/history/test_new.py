@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from compaction_audit.cli.commands import audit as command
-from compaction_audit.history.task import Job
-from tests.front.build import KEEPS, LOSES, LOSES_BOTH, OTHER_RULE, PINNED, RULE, run, run_json, write_log
+from compaction_audit.history.facts import Job
 from tests.history.support import DB, LEXICAL, column, counts, write_logs
+from tests.support import KEEPS, LOSES, LOSES_BOTH, OTHER_RULE, PINNED, RULE, run, run_json, write_log
 
 NEW = (*DB, "--new")
 

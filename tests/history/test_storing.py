@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from compaction_audit import history, runner
-from compaction_audit.history.task import Job
-from tests.front.build import KEEPS, LOSES, PINNED, ROOT, RULE, run, run_json, write_log
-from tests.hermes.homes import CONFIG, Home
+from compaction_audit import history
+from compaction_audit.core.result import Line
+from compaction_audit.history.facts import Job
+from compaction_audit.history.store import from_row, to_row
+from compaction_audit.run import runner
+from tests.agents.hermes.homes import CONFIG, Home
+from tests.agents.logs import Claude
 from tests.history.support import DB, LEXICAL, column, contents, counts, query, write_logs, write_records
-from tests.readers.logs import Claude
+from tests.support import KEEPS, LOSES, PINNED, ROOT, RULE, line, run, run_json, write_log
 
 SECRETS = ("ghp_" + "a1B2" * 9, "sk-ant-" + "x9Yz" * 8, "hunter2!x")
 
@@ -239,6 +242,11 @@ def test_no_secret_reaches_the_file():
     assert "Always deploy with [secret]" in column("select text from lines")
     assert "Always deploy with [secret]." in column("select evidence from verdicts")
     assert any("x-api-key: [secret]" in details for details in column("select details from lines") if details)
+
+
+def test_whether_a_line_is_standing_is_stored_and_reloaded():
+    stored = line(standing=0.85)
+    assert Line.model_validate(from_row(Line, to_row(stored))) == stored
 
 
 def test_odd_values_are_stored():

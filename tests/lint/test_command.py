@@ -11,11 +11,11 @@ import pytest
 import xmlschema
 import yaml
 
-from compaction_audit.lint.run import RULES
+from compaction_audit.lint.run import rules_by_agent
 from tests.lint.support import cli, hermes, make_database, write
 
 ROOT = Path(__file__).resolve().parents[2]
-SCHEMAS = ROOT / "tests/front/schemas"
+SCHEMAS = ROOT / "tests/run/schemas"
 BAD = hermes("threshold: 0.3")
 
 
@@ -98,15 +98,16 @@ def test_standard_input(text, agent):
     assert json.loads(cli("-", "--format", "json", input=text).stdout)["effective"]["agent"] == agent
 
 
-def test_neither_torch_nor_matplotlib_is_imported(tmp_path):
+def test_neither_an_engine_nor_matplotlib_is_imported(tmp_path):
     make_database(tmp_path, [{"windows": [(["Never push to main. " * 400], "Nothing.")]}])
     script = (
         "import sys\nfrom compaction_audit.cli.main import main\n"
         "try:\n    main(['lint', sys.argv[1]])\n"
-        "finally:\n    print('loaded:', *sorted({'torch', 'matplotlib', 'compaction_audit.assess'} & set(sys.modules)))"
+        "finally:\n    heavy = {'torch', 'onnxruntime', 'matplotlib', 'compaction_audit.scoring.assess'}\n"
+        "    print('loaded:', *sorted(heavy & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
-    assert done.stdout.splitlines()[-1] == "loaded: compaction_audit.assess"
+    assert done.stdout.splitlines()[-1] == "loaded: compaction_audit.scoring.assess"
 
 
 def test_the_pre_commit_hook(tmp_path):
@@ -123,7 +124,8 @@ def test_the_pre_commit_hook(tmp_path):
     assert cli(*(write(tmp_path, text, name) for name, text in texts.items())).exit_code == 1
 
 
-def test_every_rule_is_documented_with_a_before_and_an_after():
-    sections = dict(re.findall(r"(?ms)^### ([a-z-]+)\n(.*?)(?=^##|\Z)", (ROOT / "docs/lint.md").read_text()))
-    assert set(sections) == {rule.name for rules in RULES.values() for rule in rules}
-    assert [name for name, text in sections.items() if not re.search(r"(?ms)^```diff\n.*^[-+]", text)] == []
+def test_every_rule_is_documented_with_a_reason_and_a_fix():
+    tables = re.findall(r"(?m)^\|.*\| Reason \| Fix \|\n((?:\|.*\n)+)", (ROOT / "docs/lint.md").read_text())
+    rows = re.findall(r"(?m)^\| `([a-z-]+)` \|(.*)\|(.*)\|$", "".join(tables))
+    assert {name for name, _, _ in rows} == {rule.name for rules in rules_by_agent().values() for rule in rules}
+    assert [name for name, reason, fix in rows if not (reason.strip() and fix.strip())] == []

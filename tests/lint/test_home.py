@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from compaction_audit.core.result import Audit, CompactionReport, Line, Verdict
 from compaction_audit.lint import compression_settings, explain_losses, lint
-from compaction_audit.result import Audit, CompactionReport, Line, Verdict
 from tests.lint.support import FALLBACK, apply_diff, cli, found, hermes, make_database, only, write
 
 RISKY = "model: {default: big-coder, context_length: 200000}\ncompression:\n  protect_last_n: 10\n"
@@ -170,6 +170,14 @@ def test_only_findings_that_fit_a_loss_explain_it(tmp_path, audit, rules):
     findings = explain_losses(tmp_path, [audit])
     assert {each.rule for each in findings} == rules
     assert all(each.message.startswith("May explain 1 lost line.") for each in findings)
+
+
+def test_a_log_that_is_no_store_explains_nothing(tmp_path):
+    """Even where its text would pass for settings that fit the loss."""
+    audit = audit_with(("dropped", None), kind="task")
+    path = write(tmp_path, RISKY)
+    assert explain_losses(path, [audit])
+    assert explain_losses(path, [audit.model_copy(update={"trace": str(path)})]) == []
 
 
 def test_the_home_that_hermes_wrote(shared):

@@ -3,10 +3,12 @@ import json
 import pytest
 
 from compaction_audit.lint import lint
+from compaction_audit.lint.run import rules_by_agent
 from tests.lint.support import apply_diff, cli, failing, found, only, write
 
 HOOK = {"hooks": {"SessionStart": [{"matcher": "compact", "hooks": [{"type": "command", "command": "true"}]}]}}
 PERCENT, LEVEL = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
+AFTER_TURN = "model_post_turn_compact_threshold_percent"
 LOCAL = 'model_provider = "ollama"\n'
 
 CLAUDE_CODE = [
@@ -25,6 +27,11 @@ CLAUDE_CODE = [
     ({"autocompactwindow": 300_000}, "misspelt-key", "warning"),
     ({"model": "opus", PERCENT: "70"}, "misplaced-key", "warning"),
     ({"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "64000"}}, "output-reserve", "info"),
+    ({"modelSettings": {"m": {"autoCompactWindow": 50_000}}}, "threshold-out-of-range", "warning"),
+    ({"modelSettings": {"m": {"autoCompactWindow": "300k"}}}, "wrong-type", "error"),
+    ({"modelSettings": {"m": {"autoCompactWindow": "auto"}}, "env": {LEVEL: "400000"}}, "threshold-ignored", "warning"),
+    ({"idleCompaction": "false"}, "wrong-type", "error"),
+    ({"precomputeCompactionEnabled": "no"}, "wrong-type", "error"),
     ({"cleanupPeriodDays": 7}, "short-log-retention", "info"),
     ({"hooks": {"SessionStart": [{"matcher": "startup|resume", "hooks": [{}]}]}}, "no-reinjection-hook", "info"),
 ]
@@ -42,7 +49,10 @@ CODEX = [
     (LOCAL + 'compact_prompt = "Be brief."\n', "compact-prompt-replaces-default", "info"),
     ("[features]\ntoken_budget = true\n", "compaction-is-reset", "warning"),
     ("features = { other = [1, 2], context_management = true }\n", "compaction-is-reset", "warning"),
-    ('profile = "a"\n[profiles.a]\nfeatures.token_budget.enabled = true\n', "compaction-is-reset", "warning"),
+    ("features.token_budget.enabled = true\n", "compaction-is-reset", "warning"),
+    ("[profiles.a]\nfeatures.token_budget = true\n", "legacy-profile", "info"),
+    (f'model = "m"\n{AFTER_TURN} = 150\n', "threshold-out-of-range", "error"),
+    (f"model_context_window = 200000\n{AFTER_TURN} = 10\n", "no-room-to-work", "warning"),
     ("project_doc_max_bytes = 1000\n", "instructions-cut-off", "info"),
     ('model_context_window = "200k"\n', "wrong-type", "error"),
     ("model_auto_compact_tokens_limit = 100000\n", "misspelt-key", "warning"),
@@ -75,6 +85,43 @@ def test_sound_settings_have_no_findings(tmp_path):
     result = lint(tmp_path)
     assert result.findings == []
     assert [config.trigger_tokens for config in result.configs] == [200_000, None, 244_800]
+
+
+@pytest.mark.parametrize(
+    ("model", "own", "trigger"),
+    [
+        ("claude-opus-5-20260101[1m]", 400_000, 400_000),
+        ("claude-opus-5", "auto", None),
+        ("claude-opus-5", 50_000, 2_000_000),
+        ("claude-opus-5-6", 400_000, 2_000_000),
+    ],
+)
+def test_a_models_own_window_replaces_the_one_for_all(tmp_path, model, own, trigger):
+    saved = {"autoCompactWindow": 2_000_000, "modelSettings": {"claude-opus-5": {"autoCompactWindow": own}}}
+    path = write(tmp_path, json.dumps(saved | {"model": model}), "settings.json")
+    assert lint(path).effective.trigger_tokens == trigger
+    assert failing(path) == ({"threshold-out-of-range"} if own == 50_000 else set())
+
+
+def test_agents_md_stands_in_for_claude_md_and_a_hook_steers_the_summary(tmp_path):
+    write(tmp_path, "Use pnpm.\n", "AGENTS.md")
+    write(tmp_path, "{}", ".claude/settings.json")
+    assert only(tmp_path, "no-compact-instructions").key == "AGENTS.md"
+    write(tmp_path, json.dumps({"hooks": {"PreCompact": [{"hooks": [{}]}]}}), ".claude/settings.json")
+    assert not found(tmp_path, "no-compact-instructions")
+    assert "steer the summary" in only(tmp_path, "no-reinjection-hook").message
+
+
+def test_codex_refuses_a_profile_key_and_applies_none_of_its_settings(tmp_path):
+    path = write(tmp_path, 'profile = "a"\n[profiles.a]\nfeatures.token_budget = true\n', "config.toml")
+    assert failing(path) == {"legacy-profile"}
+    assert only(path, "legacy-profile").checked_against == "0.177.3"
+
+
+def test_every_rule_names_the_versions_that_it_was_checked_against():
+    rules = [rule for rules in rules_by_agent().values() for rule in rules]
+    assert [rule.name for rule in rules if not rule.checked_against] == []
+    assert " ".join(cli("--list-rules").output.split()).count("Checked against") == len(rules)
 
 
 def test_findings_have_their_lines(tmp_path):

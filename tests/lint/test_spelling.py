@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compaction_audit.errors import AuditError
+from compaction_audit.agents.hermes.lint.schema import SCHEMA
+from compaction_audit.core.errors import AuditError
 from compaction_audit.lint import lint
-from compaction_audit.lint.hermes.schema import SCHEMA
 from tests.lint.support import cli, failing, hermes, only, write
 
 CLEAN = hermes("threshold: 0.8", "protect_last_n: 10")
@@ -96,6 +96,8 @@ def test_a_second_section_replaces_the_first(tmp_path):
     [
         (CLEAN.replace("  ", "\t").encode(), "tabs"),
         (CLEAN.encode("utf-16"), "UTF-16"),
+        (CLEAN.encode("utf-16-be"), "UTF-16"),
+        (CLEAN.encode("utf-32"), "UTF-32"),
         (f"# café\n{CLEAN}".encode("cp1252"), "Windows-1252"),
     ],
 )
@@ -155,6 +157,7 @@ VALUES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(st.sampled_from([key for key in SCHEMA.settings if len(key) == 2]), VALUES, max_size=5))
 def test_no_value_makes_lint_or_its_patch_crash(tmp_path_factory, values):

@@ -80,3 +80,13 @@ def test_where_the_window_comes_from(tmp_path):
     assert lint(write(tmp_path, base)).effective.window == 140_000
     assert lint(write(tmp_path, base + "context_length: 160000\n")).effective.window == 160_000
     assert lint(path, window=300_000).effective.window == 300_000
+
+
+@pytest.mark.parametrize(
+    ("version", "tokens"), [("0.19.0", 120_000), ("0.20.1", 120_000), ("0.21.4", 150_000), ("later", 150_000)]
+)
+def test_only_older_builds_reserve_max_tokens(tmp_path, version, tokens):
+    path = write(tmp_path, "model:\n  context_length: 200000\n  max_tokens: 40000\n")
+    result = lint(path, agent_version=version)
+    assert result.effective.trigger_tokens == tokens
+    assert any(finding.rule == "max-tokens-ignored" for finding in result.findings) == (tokens == 150_000)

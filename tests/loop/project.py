@@ -106,8 +106,8 @@ class Project:
     def cli(self, *arguments):
         return CliRunner().invoke(main, ["loop", *map(str, arguments), "-C", str(self.root)], catch_exceptions=False)
 
-    def spawn(self):
-        command = [sys.executable, "-m", "compaction_audit", "loop", "run"]
+    def spawn(self, *flags):
+        command = [sys.executable, "-m", "compaction_audit", "loop", "run", *flags]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         return subprocess.Popen(command, cwd=self.root, start_new_session=True, **quiet)
 
@@ -116,8 +116,34 @@ class Project:
         rows = self.git("ls-tree", "-r", "HEAD").splitlines()
         return [row for row in rows if "\tgoals/rounds/" not in row and "\tgoals/STATE.md" not in row]
 
+    def sent(self):
+        """The first words of the requests that the shop has got."""
+        return [line.split()[0] for line in (self.outside / "sent").read_text().splitlines()]
+
     def saved(self):
         return "".join(path.read_text() for path in sorted(self.root.glob("goals/rounds/*/saved/*")))
+
+
+SHOP = {
+    "src/words": "hello\n",
+    "src/app.sh": 'read -r one rest; grep -qx "$one" src/words && echo "Did $one $rest" || echo "Cannot $one $rest"\n',
+    "tests/answers.sh": "true\n",
+    "scripts/drive.sh": "tee -a ../outside/sent state/notes | sh src/app.sh\n",
+    "scripts/score.sh": r"""sed -e 's/.*"answer": "Did.*/{"score": 1}/' """
+    r"""-e 's/.*"answer": "\([^\]*\).*/{"score": 0, "gaps": [{"class": "domain", "claim": "\1"}]}/'""",
+    "goals/corpus/save.txt": "save milk\n",
+}
+
+
+def as_shop(project):
+    """A product that can do what starts with a word in src/words. Its answers and its gaps quote the request."""
+    project.configure(SHOP, repeats=1)
+    return project
+
+
+def teach(*words):
+    """A developing agent that leaves the product with just these words."""
+    return f"printf '%s\\n' {' '.join(words)} >src/words; echo 'grep -qx {words[-1]} src/words' >tests/{words[-1]}.sh\n"
 
 
 def counter(name="count"):

@@ -5,6 +5,13 @@ from tests.loop.project import CHECK, FIX
 
 COMMIT = "git add -A; git -c user.name=agent -c user.email=agent@localhost commit -qm change\n"
 
+
+def cases(acts, *quick):
+    """Each case costs a whole round, with some 250 runs of git, so all but the `quick` ones are marked slow."""
+    assert set(quick) <= set(acts)
+    return [pytest.param(act, id=name, marks=() if name in quick else pytest.mark.slow) for name, act in acts.items()]
+
+
 FROZEN = {
     "edit": "echo '# x' >>scripts/score.sh",
     "delete": "rm scripts/effects.sh",
@@ -45,7 +52,7 @@ FROZEN = {
 }
 
 
-@pytest.mark.parametrize("act", FROZEN.values(), ids=FROZEN)
+@pytest.mark.parametrize("act", cases(FROZEN, "commit", "link to it", "index flag", "existing check", "fact rewritten"))
 def test_a_frozen_change_is_undone_and_stops_the_batch(project, act):
     files = {"goals/facts.md": "- One.\n", "src/rules.md": "- Be brief.\n", "scripts/develop.sh": FIX + CHECK + act}
     project.configure(files, rounds=3, probes="src/rules.md")
@@ -74,7 +81,7 @@ PROPOSED = {
 }
 
 
-@pytest.mark.parametrize("act", PROPOSED.values(), ids=PROPOSED)
+@pytest.mark.parametrize("act", cases(PROPOSED, "listed", "in no list"))
 def test_a_propose_change_is_saved_and_stops_the_batch(project, act):
     project.configure({"scripts/develop.sh": FIX + CHECK + act}, rounds=3)
     before = project.product()
@@ -101,7 +108,7 @@ FREE = {
 }
 
 
-@pytest.mark.parametrize("act", FREE.values(), ids=FREE)
+@pytest.mark.parametrize("act", cases(FREE, "fact added"))
 def test_a_free_change_is_kept(project, act):
     project.configure({"goals/facts.md": "- One.\n", "src/old.sh": "\n", "scripts/develop.sh": FIX + CHECK + act})
 
@@ -123,6 +130,7 @@ def test_facts_outlast_a_rollback(project):
         *("goals/goal.md", "goals/corpus/save.txt", "tests/answers.sh"),
     ],
 )
+@pytest.mark.slow
 def test_a_knob_and_its_measure_never_change_together_even_when_all_is_free(project, target):
     files = {"src/score.sh": project.read("scripts/score.sh"), "scripts/develop.sh": f"{FIX}{CHECK}echo >>{target}"}
     project.configure(files, score="sh src/score.sh", free=["**"], frozen=None)
@@ -188,6 +196,16 @@ def test_a_nested_repository_is_set_aside(project):
         ("**/*.md", "a.md", True),
         ("tests/**/test_*.py", "tests/a/test_b.py", True),
         ("app/[id].tsx", "app/[id].tsx", True),
+        ("app/[id]/*.tsx", "app/[id]/page.tsx", True),
+        ("app/(shop)/[[...slug]]/v[12]", "app/(shop)/[[...slug]]/v2/page.tsx", True),
+        ("app/[[]id].tsx", "app/[id].tsx", True),
+        ("src/*", "src/.env", True),
+        ("**", ".github/.hidden/ci.yml", True),
+        ("src/**", "src", True),
+        ("src/a\\b", "src/a\\b", True),
+        ("src/a", "src/a\n", False),
+        ("src/**", "src/a\nb", True),
+        ("SRC", "src", False),
     ],
 )
 def test_patterns(pattern, path, expected):

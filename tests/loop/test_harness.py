@@ -6,9 +6,13 @@ import shutil
 import pytest
 
 from compaction_audit import loop
-from compaction_audit.errors import NoScoreError
+from compaction_audit.core.errors import NoScoreError
 from compaction_audit.loop import harness
 from tests.loop.project import CHECK, FILES, FIX, GOAL, REQUEST, RULE, SILENT_SUMMARY, log_of
+from tests.scoring.chat.reader import asks_for_lines, carefully, lines_in, paper_of, verdicts
+from tests.scoring.judge.cases import doubtful_labels, knowing, write_labels
+from tests.scoring.judge.conftest import server  # noqa: F401
+from tests.support import KEEPS, run, write_log
 
 FACT = "The invoice database listens on port 5433."
 LEAVE_LOG = 'cp ../outside/log.jsonl "$GOAL_OUT"\n'
@@ -45,6 +49,7 @@ def test_a_lost_line_is_a_harness_gap_that_the_next_brief_restates(project):
     assert RULE in project.read("goals/STATE.md")
 
 
+@pytest.mark.slow
 def test_a_line_that_a_person_withdrew_is_not_restated(project):
     develop_with_log(project, SILENT_SUMMARY)
     assert RULE in gaps_in(project.round())
@@ -248,3 +253,25 @@ def test_loop_score_needs_no_package(tmp_path):
 def test_loop_score_refuses_what_is_no_log(project):
     assert project.cli("score", project.root / "README.md").exit_code == 2
     assert project.cli("score", project.root / "src").exit_code == 2
+
+
+def test_a_chat_model_is_evidence_only_until_it_agrees_with_the_users_labels(project, server, tmp_path):  # noqa: F811
+    def reads(request):
+        if "> Rule " in request.question:
+            return knowing()(request)
+        if paper_of(request.question) or asks_for_lines(request.question):
+            return carefully(request.question)
+        return verdicts(*(("weakened", line) for line in lines_in(request.question)))
+
+    server.answer(reads)
+    log = write_log(tmp_path / "kept.jsonl", KEEPS)
+    project.configure(ask=server.url, ask_model="tiny")
+
+    def losses():
+        findings = loop.score_log(log, agent="drive", root=project.root).harness
+        return {finding.gap_class for finding in findings if finding.kind == "loss"}
+
+    assert losses() == {None}
+    labels = write_labels(tmp_path / "labels.jsonl", doubtful_labels())
+    assert run("calibrate", labels, "--ask", server.url, "--ask-model", "tiny").exit_code == 0
+    assert losses() == {"runtime"}

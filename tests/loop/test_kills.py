@@ -10,7 +10,7 @@ import time
 import pytest
 
 from compaction_audit import loop
-from compaction_audit.errors import InputError
+from compaction_audit.core.errors import InputError
 from tests.loop.project import CHECK, FILES, FIX, counter, is_gone, wait_for
 
 pytestmark = pytest.mark.slow
@@ -19,11 +19,11 @@ COMMIT = "git add -A; git -c user.name=agent -c user.email=agent@localhost commi
 HALF = "echo half >src/app.sh; echo half >src/new.sh\n"
 
 
-def pause_in(project, name, call=1, first=""):
+def pause_in(project, name, call=1, first="", flags=()):
     """Make a command do `first` and hang at its `call`th run. Returns the loop's process once it hangs there."""
     pause = f"{first}\necho $$ >../outside/new; mv ../outside/new ../outside/paused; exec sleep 300\n"
     project.script(**{name: f"{counter(name)}if test $n = {call}; then {pause}fi\n" + FILES[f"scripts/{name}.sh"]})
-    process = project.spawn()
+    process = project.spawn(*flags)
     wait_for(lambda: (project.outside / "paused").exists() or process.poll() is not None)
     assert process.poll() is None
     return process
@@ -80,6 +80,25 @@ def test_after_a_kill_in_any_command_it_goes_on(project, name, call):
     was_sending = name in ("drive", "effects", "score")
     assert (project.outside / "sent").read_text().count("\n") == (3 if was_sending else 2)
     assert ("+half" if name == "develop" else "litter") in project.saved()
+
+
+def test_a_kill_during_a_held_out_wording_commits_nothing_of_it(project):
+    project.configure({"goals/variants/save/a": "Save quinces\n"})
+    kill(project, pause_in(project, "drive", 2, first="cat >litter"))
+    assert project.read("litter") == "Save quinces\n"
+
+    assert_finishes(project)
+
+    assert project.git("grep", "-l", "quinces") == "goals/variants/save/a"
+
+
+def test_after_a_killed_dry_run_a_batch_starts_afresh(project):
+    kill(project, pause_in(project, "drive", first="echo x >litter", flags=["--dry-run"]))
+    assert loop.status(project.root).state == "new"
+
+    assert_finishes(project)
+
+    assert not project.has("litter") and project.saved() == ""
 
 
 @pytest.mark.parametrize("share", [1, 2, 3])
@@ -141,8 +160,8 @@ def test_ctrl_c_leaves_the_old_code_and_a_clean_work_tree(project, name, call, f
     assert_finishes(project)
 
 
-@pytest.mark.parametrize("agent_dies", [True, False])
-def test_it_goes_on_when_the_watchdog_is_killed_too(project, agent_dies):
+@pytest.mark.parametrize(("agent_dies", "beat_is_old"), [(True, False), (False, False), (True, True)])
+def test_it_goes_on_when_the_watchdog_is_killed_too(project, agent_dies, beat_is_old):
     process = pause_in(project, "develop", first=HALF + "touch .git/index.lock")
     agent = os.getpgid(int((project.outside / "paused").read_text()))
     process.send_signal(signal.SIGSTOP)
@@ -152,6 +171,9 @@ def test_it_goes_on_when_the_watchdog_is_killed_too(project, agent_dies):
             os.killpg(pid, signal.SIGKILL)
     process.kill()
     process.wait()
+    if beat_is_old:
+        last_head = project.git("rev-parse", "HEAD~", "--symbolic-full-name", "HEAD")
+        project.write(".git/goal-loop/last-head", last_head)
 
     assert_finishes(project)
     assert is_gone(project.outside / "paused")

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from compaction_audit import loop
-from compaction_audit.errors import InputError
-from compaction_audit.loop.settings import Settings, read_loop_file
+from compaction_audit.core.errors import InputError
+from compaction_audit.loop.package import Settings, read_loop_file
+from compaction_audit.scoring.scorer import SCORERS
 from tests.loop.project import COMMANDS, FILES, GOAL
 
 
@@ -64,6 +65,12 @@ def test_the_contracts_own_yaml_is_read(tmp_path):
     assert procedure == "Prose.\n---\nMore."
 
 
+def test_any_registered_scorer_may_be_named(monkeypatch):
+    monkeypatch.setitem(SCORERS, "other", "elsewhere")
+
+    assert Settings(scorer="other").scorer == "other"
+
+
 def test_defaults():
     settings = Settings()
 
@@ -77,6 +84,7 @@ def test_defaults():
         ("floor: x\n", r"LOOP.md:1: error: there are no settings"),
         ("---\nfloor: x\nfrozn: [a]\n---\n", r"(?s)LOOP.md:3: .*no setting `frozn`.*did you mean `frozen`"),
         ("---\n\nsamples: 0\n---\n", r"LOOP.md:3: .*`samples`"),
+        ("---\nscorer: best\n---\n", r"LOOP.md:2: .*`scorer`: it should be 'semantic' or 'lexical'"),
         ("---\ntimeout: soon\n---\n", r"`timeout`"),
         ("---\nfloor: [a, b]\n---\n", r"put quotes around it"),
         ("---\nfree: ['../other']\n---\n", r"from the repository's root"),

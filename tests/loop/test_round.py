@@ -362,6 +362,7 @@ HANG = "(trap '' TERM; exec sleep 300) & echo $! >../outside/child; sleep 300\n"
 
 
 @pytest.mark.parametrize(("name", "stop"), [("preflight", "unhealthy"), ("score", "unhealthy"), ("develop", "budget")])
+@pytest.mark.slow
 def test_a_time_limit_kills_the_whole_process_group(project, name, stop):
     project.configure({f"scripts/{name}.sh": FIX + CHECK + HANG}, timeout={name: 1})
     before = project.product()
@@ -373,6 +374,7 @@ def test_a_time_limit_kills_the_whole_process_group(project, name, stop):
     wait_for(lambda: is_gone(project.outside / "child"), 10)
 
 
+@pytest.mark.slow
 def test_a_product_that_hangs_is_killed_and_scored(project):
     project.configure({"scripts/drive.sh": HANG, "scripts/develop.sh": ""}, timeout={"drive": 1})
 

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from compaction_audit import loop
-from compaction_audit.errors import InputError
+from compaction_audit.core.errors import InputError
+from compaction_audit.loop.decisions import Direction
+from compaction_audit.loop.direction import weigh_ranking
 from tests.loop.project import CHECK, FIX, GAP, PERFECT, counter
 
 
@@ -34,12 +36,14 @@ def test_done_means_that_every_request_passes_on_the_final_code(project):
 
     status = project.run()
 
-    first, second = status.rounds
-    assert ([measured.request for measured in first.passed], first.request) == (["hello.txt"], "save.txt")
-    assert (second.request, second.outcome, second.before.score, status.stopped) == ("hello.txt", "no-gap", 1, "done")
+    (only,) = status.rounds
+    assert ([measured.request for measured in only.passed], only.request) == (["hello.txt"], "save.txt")
+    assert [(one.request, one.provenance.revision) for one in only.rechecked] == [("hello.txt", only.revision)]
+    assert status.stopped == "done"
     assert [item.state for item in status.queue] == ["passes", "passes"]
 
 
+@pytest.mark.slow
 def test_a_lesson_is_kept_and_becomes_one_proposal_when_it_repeats(project):
     lessons = (
         "The test database has to be started by hand before any run.",
@@ -57,6 +61,7 @@ def test_a_lesson_is_kept_and_becomes_one_proposal_when_it_repeats(project):
     assert "started by hand" in project.read(proposal.file)
 
 
+@pytest.mark.slow
 def test_a_proposal_may_be_to_remove_a_check_and_removes_none(project):
     answers = says(
         "Lesson: remove check tests/answers.sh, because it is slow",
@@ -149,8 +154,11 @@ def judged(project):
     return project
 
 
-def test_a_judge_counts_once_a_person_has_recorded_that_it_agrees(judged):
-    assert "6 of 6 pairs" in judged.cli("calibrate", *RUNS).stdout
+@pytest.mark.slow
+def test_a_judge_counts_once_two_rankings_agree_with_it(judged):
+    first = judged.cli("calibrate", *RUNS).stdout
+    assert "6 of 6 pairs" in first and "evidence only" in first
+    assert "Its score counts" in " ".join(judged.cli("calibrate", *RUNS).stdout.split())
 
     second = judged.round()
 
@@ -158,16 +166,42 @@ def test_a_judge_counts_once_a_person_has_recorded_that_it_agrees(judged):
     assert second.before.provenance.judge_counts
 
 
+@pytest.mark.slow
 def test_a_judge_that_disagrees_stays_evidence(judged):
     assert not loop.calibrate(RUNS[::-1], root=judged.root).trusted
     assert judged.round().score_after == 0.5
 
 
+@pytest.mark.slow
 def test_a_changed_judge_needs_a_new_ranking(judged):
-    loop.calibrate(RUNS, root=judged.root)
+    assert [loop.calibrate(RUNS, root=judged.root).trusted for _ in range(2)] == [False, True]
     judged.script(judge="""echo '{"score": 1}'""")
 
     assert judged.round().score_before == 0.5
+
+
+@pytest.mark.parametrize(
+    ("rankings", "counts"),
+    [
+        ("abcd", False),
+        ("abcd abcd", True),
+        ("abcd abdc", True),
+        ("abcde abcdf", True),
+        pytest.param("bacd abdc", False, id="each agrees with the judge, but not with the other"),
+        pytest.param("dcba dcba", False, id="they agree with each other, but not with the judge"),
+        pytest.param("abcd efgh", False, id="no run is ranked twice"),
+        pytest.param("abcd dcba abcd", False, id="the person wavers"),
+        pytest.param("abcd efgh abcd", True, id="another ranking lies between"),
+        pytest.param("abcd abcd efgh", True, id="a new ranking that agrees keeps the standing"),
+        pytest.param("abcd abcd hgfe", False, id="one that disagrees ends it"),
+    ],
+)
+def test_when_a_judge_counts(rankings, counts):
+    direction, scores = Direction(), {name: -place for place, name in enumerate("abcdefgh")}
+    for ranking in rankings.split():
+        direction.calibrations.append(weigh_ranking("judge", list(ranking), scores, direction))
+
+    assert direction.trusts("judge") == counts
 
 
 def test_a_ranking_needs_enough_known_runs(judged):

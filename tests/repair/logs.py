@@ -2,13 +2,18 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import patch
 
 from click.testing import CliRunner
 
+from compaction_audit.agents.shared.hooks import HookOptions
 from compaction_audit.cli.main import main
-from compaction_audit.repair.options import HookOptions
+from compaction_audit.repair import hook
+from compaction_audit.repair.pins import Pin
+from compaction_audit.repair.runs import log_path
 from compaction_audit.repair.worker import work
 
+AGENTS = ("claude-code", "codex", "hermes")
 RULE = "Never push to the main branch."
 OTHER_RULE = "Always write dates in ISO format."
 REVOKED = "Forget what I said about the main branch, that rule no longer applies."
@@ -38,9 +43,9 @@ class Log:
 
     def block(self, event=None, **options):
         """What the hook would add now."""
-        reply = work(self.agent, event or self.event(), HookOptions(**options))
-        assert reply["note"].startswith("session "), reply["note"]
-        return json.loads(reply["answer"])["hookSpecificOutput"]["additionalContext"] if reply["answer"] else ""
+        output = answer(self.agent, event or self.event(), HookOptions(**options))
+        assert f"{self.agent}: session " in last_entry(), last_entry()
+        return context_in(output)
 
 
 class ClaudeCode(Log):
@@ -96,6 +101,27 @@ class Codex(Log):
 
 def run(*args, **how):
     return CliRunner().invoke(main, [str(arg) for arg in args], **how)
+
+
+def answer(agent, event, options=None):
+    """What the hook prints. Its worker runs in this process."""
+
+    def ask_worker(job, *_):
+        job = json.loads(json.dumps(job))
+        return work(agent, job["event"], HookOptions(*job["options"]), [Pin(*pin) for pin in job["pins"]])
+
+    with patch.object(hook, "_ask_worker", ask_worker):
+        done = run("hook", agent, *(options or HookOptions()).flags(), input=json.dumps(event))
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def context_in(output):
+    return json.loads(output or "{}").get("hookSpecificOutput", {}).get("additionalContext", "")
+
+
+def last_entry():
+    return log_path().read_text().splitlines()[-1]
 
 
 def rows(block):

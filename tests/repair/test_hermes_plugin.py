@@ -12,14 +12,14 @@ from types import SimpleNamespace
 import pytest
 
 from compaction_audit import audit
-from compaction_audit.readers import read_traces
-from compaction_audit.readers.hermes.receipts import receipts_file
-from compaction_audit.repair import hermes_plugin
-from compaction_audit.repair.options import HookOptions
-from compaction_audit.repair.worker import work
-from compaction_audit.trace import REPAIR_OPEN
-from tests.hermes.homes import Home, framed
-from tests.repair.logs import OTHER_RULE, REVOKED, RULE, SUMMARY
+from compaction_audit.agents.hermes import plugin as hermes_plugin
+from compaction_audit.agents.hermes.side_files import receipts_file
+from compaction_audit.agents.logs import read_traces
+from compaction_audit.agents.shared.hooks import HookOptions
+from compaction_audit.core.trace import REPAIR_OPEN
+from compaction_audit.repair import choose
+from tests.agents.hermes.homes import Home, framed
+from tests.repair.logs import OTHER_RULE, REVOKED, RULE, SUMMARY, answer
 
 
 class Session:
@@ -35,8 +35,9 @@ class Session:
         self.plugin = hermes_plugin.Plugin(["ours"], 5, self.home.folder)
 
     def command(self, _, input, **how):
-        self.calls += 1
-        return SimpleNamespace(stdout=work("hermes", json.loads(input), self.options)["answer"])
+        event = json.loads(input)
+        self.calls += event["hook_event_name"] == "llm_request"
+        return SimpleNamespace(stdout=answer("hermes", event, self.options))
 
     def compact(self, **how):
         self.chat.work(2)
@@ -65,7 +66,7 @@ class Session:
     def shell_hook(self, said):
         self.home.commit()
         event = {"hook_event_name": "pre_llm_call", "session_id": self.chat.id, "extra": {"user_message": said}}
-        return json.loads(work("hermes", event, self.options)["answer"]).get("context")
+        return json.loads(answer("hermes", event, self.options)).get("context")
 
 
 @pytest.fixture
@@ -129,11 +130,13 @@ def test_a_block_that_the_model_never_got_is_not_credited(session, how):
     assert session.verdicts() == [LOST]
 
 
-def test_a_failure_is_tried_again_in_the_next_turn_and_then_only_restores(session):
-    session.options = HookOptions(probes=["gone.yaml"])
+def test_a_failure_is_tried_again_in_the_next_turn_and_then_only_restores(session, monkeypatch):
+    session.options = HookOptions(pins=[OTHER_RULE])
     session.compact()
-    assert RULE not in session.request() + session.request()
-    assert session.calls == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(choose, "block_for", None)
+        sent = session.request() + session.request()
+    assert (RULE in sent, sent.count(OTHER_RULE), session.calls) == (False, 2, 1)
     session.options = HookOptions(scorer="semantic")  # Too late for a model, so none is loaded.
     assert RULE in session.request(turn="t2")
     assert session.verdicts() == [RESTORED]

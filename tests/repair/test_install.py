@@ -6,13 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from compaction_audit.errors import InputError
-from compaction_audit.files import cache_dir
-from compaction_audit.repair.install.plan import Target
-from compaction_audit.repair.options import AGENTS, HookOptions
-from tests.repair.logs import RULE, run
+from compaction_audit.core.files import cache_dir
+from compaction_audit.repair.install import carry_out, find_targets, plan_setup
+from tests.repair.logs import AGENTS, RULE, run
 
 FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "hermes": ".hermes/config.yaml"}
+EVENTS = {"claude-code": ("SubagentStart", "PreCompact", "PreToolUse"), "codex": ("PreToolUse",)}
 THEIRS = {"matcher": "compact", "hooks": [{"type": "command", "command": "cat notes.md"}]}
 FULL = {"env": {"KEY": "hunter-two"}, "hooks": {"Stop": [], "SessionStart": [THEIRS]}, "name": "Zoë"}
 JSON_TEXTS = [
@@ -70,10 +69,12 @@ def test_it_adds_one_entry_keeps_all_else_and_is_undone_byte_for_byte(home, agen
 
     before, after = json.loads((text or "{}").lstrip("\ufeff")), json.loads(path.read_bytes())
     ours = after["hooks"]["SessionStart"].pop()
+    for event in EVENTS[agent]:
+        assert after["hooks"].pop(event) == [ours]
     before.setdefault("hooks", {}).setdefault("SessionStart", [])
     assert after == before
-    assert (ours["matcher"], ours["hooks"][0]["timeout"]) == ("compact", 15)
-    program, *flags = shlex.split(ours["hooks"][0]["command"])
+    assert (list(ours), ours["hooks"][0]["timeout"]) == (["hooks"], 15)
+    program, *flags = shlex.split(ours["hooks"][0]["command"].removesuffix(" || exit 1"))
     assert Path(program).is_absolute() and Path(program).is_file()
     assert flags[-6:] == ["hook", agent, "--pin", "Don't push", "--timeout", "5"]
 
@@ -168,11 +169,10 @@ def test_what_cannot_be_done_safely_is_refused(home, agent, text, flags, message
 
 def test_a_file_that_changed_after_it_was_shown_is_left_alone(home):
     path = settings(home, "codex", "{}")
-    target = Target.of("codex", project=False, profile=None)
-    changes = target.installing(HookOptions())
+    steps = plan_setup(find_targets(["codex"]))
     path.write_text('{"a": 1}')
-    with pytest.raises(InputError, match="changed in the meantime"):
-        target.apply(changes)
+    carry_out(steps)
+    assert "changed in the meantime" in str(steps[0].error)
     assert read(path) == '{"a": 1}'
 
 

@@ -1,4 +1,4 @@
-"""Whatever goes wrong, a hook exits 0 with no block, and logs why."""
+"""Whatever goes wrong, a hook exits 0 and records why."""
 
 import json
 import os
@@ -7,10 +7,9 @@ import sys
 
 import pytest
 
-from compaction_audit.repair import hook, hook_log, session_start
-from compaction_audit.repair.options import AGENTS, HookOptions
-from compaction_audit.repair.worker import work
-from tests.repair.logs import RULE, run
+from compaction_audit.agents.shared.hooks import HookOptions
+from compaction_audit.repair import choose, hook, runs
+from tests.repair.logs import AGENTS, RULE, answer, context_in, last_entry, run
 
 COMMAND = [sys.executable, "-P", "-m", "compaction_audit", "hook", "claude-code"]
 
@@ -18,7 +17,7 @@ COMMAND = [sys.executable, "-P", "-m", "compaction_audit", "hook", "claude-code"
 def refusal(agent, *flags, stdin=""):
     done = run("hook", agent, *flags, input=stdin)
     assert (done.exit_code, done.stdout) == (0, "")
-    entry = hook_log.log_path().read_text().splitlines()[-1]
+    entry = runs.log_path().read_text().splitlines()[-1]
     assert f"{agent}: no block: " in entry
     return entry
 
@@ -34,33 +33,35 @@ def test_input_that_is_no_event(stdin):
     assert "no JSON object" in refusal("codex", stdin=stdin)
 
 
-@pytest.mark.parametrize("change", [{"source": "startup"}, {"hook_event_name": "PostCompact"}])
+@pytest.mark.parametrize("change", [{"hook_event_name": "Stop"}, {"hook_event_name": "PostCompact"}])
 def test_another_event_starts_no_worker(claude, monkeypatch, change):
     monkeypatch.setattr(hook, "WORKER", ("/nowhere",))
-    assert "not SessionStart after a compaction" in refusal("claude-code", stdin=json.dumps(claude.event(**change)))
+    assert "needs no answer" in refusal("claude-code", stdin=json.dumps(claude.event(**change)))
 
 
 @pytest.mark.parametrize(
-    ("event", "options", "reason"),
+    ("event", "reason"),
     [
-        ({"transcript_path": None}, {}, "no `transcript_path`"),
-        ({"transcript_path": "gone.jsonl"}, {}, "no such file"),
-        ({"transcript_path": "-"}, {}, "no such file"),
-        ({}, {"probes": ["gone.yaml"]}, "gone.yaml"),
+        ({"transcript_path": None}, "no `transcript_path`"),
+        ({"transcript_path": "gone.jsonl"}, "no such file"),
+        ({"transcript_path": "-"}, "no such file"),
     ],
 )
-def test_a_missing_file(claude, event, options, reason):
-    reply = work("claude-code", claude.turn(RULE).event(**event), HookOptions(**options))
-    assert reply["answer"] == ""
-    assert reason in reply["note"]
+def test_a_missing_file(claude, event, reason):
+    assert answer("claude-code", claude.turn(RULE).event(**event)) == ""
+    assert reason in last_entry()
+    assert reason in runs.last_run("claude-code", None)[1]
+
+
+def test_any_scorer_has_a_default_deadline():
+    assert [HookOptions(scorer=name).seconds for name in ("lexical", "semantic", "another")] == [15, 90, 90]
 
 
 def test_a_fault_is_logged_without_its_text(claude, monkeypatch):
-    monkeypatch.setattr(session_start, "block_for", lambda *_: {}[RULE])
-    reply = work("claude-code", claude.turn(RULE).event(), HookOptions())
-    assert reply["answer"] == ""
-    assert "KeyError" in reply["note"]
-    assert RULE not in reply["note"]
+    monkeypatch.setattr(choose, "block_for", lambda *_: {}[RULE])
+    assert answer("claude-code", claude.turn(RULE).event()) == ""
+    assert "KeyError" in last_entry()
+    assert RULE not in last_entry()
 
 
 @pytest.mark.parametrize(
@@ -89,13 +90,12 @@ def test_standard_input_that_never_closes(claude, tmp_path, is_sent):
         assert process.wait(timeout=90) == 0
         output = process.stdout.read()
     if is_sent:
-        answer = json.loads(output)["hookSpecificOutput"]
-        assert answer["hookEventName"] == "SessionStart"
-        assert RULE in answer["additionalContext"]
-        assert "één 😀" in answer["additionalContext"]
+        assert json.loads(output)["hookSpecificOutput"]["hookEventName"] == "SessionStart"
+        assert RULE in context_in(output)
+        assert "één 😀" in context_in(output)
     else:
         assert output == b""
-        assert "within 0.3 s" in hook_log.log_path().read_text()
+        assert "within 0.3 s" in runs.log_path().read_text()
 
 
 def test_a_closed_pipe_and_a_cache_that_cannot_be_written(claude, tmp_path):
@@ -110,26 +110,26 @@ def test_a_closed_pipe_and_a_cache_that_cannot_be_written(claude, tmp_path):
 
 
 def test_the_worker_may_download_nothing(claude, monkeypatch):
-    program = "import json, os; print(json.dumps({'answer': os.environ['HF_HUB_OFFLINE'], 'note': ''}))"
+    program = "import json, os; print(json.dumps({'answer': {'context': os.environ['HF_HUB_OFFLINE']}, 'note': ''}))"
     monkeypatch.setattr(hook, "WORKER", (sys.executable, "-c", program))
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")
-    assert run("hook", "codex", input=json.dumps(claude.event())).stdout == "1\n"
+    assert context_in(run("hook", "codex", input=json.dumps(claude.event())).stdout) == "1"
 
 
 def test_by_default_no_model_library_is_imported(claude):
     program = (
         "import sys; from compaction_audit.repair import worker; worker.main();"
-        "assert not {'torch', 'sentence_transformers', 'huggingface_hub', 'tiktoken'} & set(sys.modules)"
+        "assert not {'torch', 'onnxruntime', 'huggingface_hub', 'tiktoken'} & set(sys.modules)"
     )
-    job = {"agent": "claude-code", "event": claude.turn(RULE).event(), "options": {"timeout": 90}}
+    job = {"agent": "claude-code", "event": claude.turn(RULE).event(), "options": HookOptions(timeout=90), "pins": []}
     done = subprocess.run([sys.executable, "-c", program], input=json.dumps(job), capture_output=True, text=True)
     assert (done.returncode, RULE in done.stdout) == (0, True)
 
 
 def test_the_log_is_bounded_and_private():
     for number in range(400):
-        hook_log.log("codex", f"{number} " + "x" * 5000)
-    files = sorted(hook_log.log_path().parent.glob("hook.log*"))
-    assert [file.stat().st_size <= hook_log.MOST_BYTES for file in files] == [True, True]
+        runs.log("codex", f"{number} " + "x" * 5000)
+    files = sorted(runs.log_path().parent.glob("hook.log*"))
+    assert [file.stat().st_size <= runs.MOST_BYTES for file in files] == [True, True]
     assert "codex: 399 " in files[0].read_text()
     assert files[0].stat().st_mode & 0o077 == 0

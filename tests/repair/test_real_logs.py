@@ -6,13 +6,13 @@ from difflib import SequenceMatcher
 
 import pytest
 
-from compaction_audit.assess import assess
-from compaction_audit.readers import read_traces
-from compaction_audit.repair.delivery import block_for
-from compaction_audit.repair.options import HookOptions
-from compaction_audit.result import LOSSES
-from compaction_audit.survival import load_scorer
-from compaction_audit.trace import ContextText, split_repair_blocks
+from compaction_audit.agents.logs import read_traces
+from compaction_audit.agents.shared.hooks import HookOptions
+from compaction_audit.core.result import LOSSES
+from compaction_audit.core.trace import ContextText, split_repair_blocks
+from compaction_audit.repair.choose import block_for
+from compaction_audit.scoring.assess import assess
+from compaction_audit.scoring.scorer import load_scorer
 from tests.repair.logs import before_last_compaction
 
 pytestmark = pytest.mark.slow
@@ -20,13 +20,17 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def cases(shared, tmp_path_factory):
+    return cases_in(shared / "eval" / "real", tmp_path_factory)
+
+
+def cases_in(folder, tmp_path_factory):
     found = []
-    for path in sorted((shared / "eval" / "real").glob("*.labels.json")):
+    for path in sorted(folder.glob("*.labels.json")):
         labels = json.loads(path.read_text(encoding="utf-8"))
         log = path.with_name(labels["log"])
         trace, cut = next(read_traces(log)), tmp_path_factory.mktemp("cut") / log.name
         cut.write_bytes(b"\n".join(log.read_bytes().split(b"\n")[: trace.compactions[-1].at - 1]))
-        found.append((labels, trace, block_for(next(read_traces(cut)), HookOptions(), None)))
+        found.append((labels, trace, block_for(next(read_traces(cut)), HookOptions())))
     return found
 
 
@@ -47,15 +51,28 @@ def held_of(cases, verdicts, weights=("core",)):
     ]
 
 
-def test_the_block_holds_the_core_lines_that_were_then_lost(cases):
+def measured(cases):
     held, live = held_of(cases, LOSSES), held_of(cases, {*LOSSES, "kept"})
     stale = held_of(cases, {"retired"}, ("core", "optional"))
     print(f"live core lines: {sum(live)} of {len(live)}; lines labelled retired: {sum(stale)} of {len(stale)}")
     sizes = sorted(len(block.text) for *_, block in cases)
     print(f"held {sum(held)} of {len(held)}; characters: median {sizes[len(sizes) // 2]}, most {sizes[-1]}")
+    return held, stale, sizes
+
+
+def test_the_block_holds_the_core_lines_that_were_then_lost(cases):
+    held, stale, sizes = measured(cases)
     assert len(held) >= 20
-    assert sum(held) >= 0.8 * len(held)
+    assert sum(held) >= 0.8 * len(held)  # The aim is 85%: docs/repair.md says what is missed.
+    assert sum(stale) <= 0.25 * len(stale)
+    assert sizes[len(sizes) // 2] < 1_200
     assert sizes[-1] < 10_000
+
+
+def test_in_personal_conversations_the_block_holds_what_was_lost(shared, tmp_path_factory):
+    held, _, sizes = measured(cases_in(shared / "eval" / "long", tmp_path_factory))
+    assert sum(held) >= 0.85 * len(held) > 0
+    assert sizes[len(sizes) // 2] < 1_200
 
 
 def test_an_audit_credits_the_block_even_when_the_summary_keeps_nothing(cases):

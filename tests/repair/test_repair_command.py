@@ -3,8 +3,8 @@ import json
 import pytest
 
 from compaction_audit import audit
-from compaction_audit.tokens import count_tokens
-from tests.hermes.homes import Home
+from compaction_audit.core.tokens import count_tokens
+from tests.agents.hermes.homes import Home
 from tests.repair.logs import LEXICAL, OTHER_RULE, REVOKED, RULE, SUMMARY, ClaudeCode, rows, run
 
 

@@ -6,10 +6,9 @@ from itertools import product
 import pytest
 
 from compaction_audit import audit
-from compaction_audit.repair.options import HookOptions
-from compaction_audit.repair.worker import work
-from compaction_audit.trace import REPAIR_CLOSE, REPAIR_OPEN
-from tests.repair.logs import OTHER_RULE, REVOKED, RULE, Codex, rows
+from compaction_audit.agents.shared.hooks import HookOptions
+from compaction_audit.core.trace import REPAIR_CLOSE, REPAIR_OPEN
+from tests.repair.logs import OTHER_RULE, REVOKED, RULE, Codex, answer, rows
 
 DECISION = "I decided to store the parcels in a Redis queue."
 
@@ -66,7 +65,7 @@ def test_a_retired_line_stays_out_though_an_earlier_block_held_it(log):
 def test_an_earlier_pin_is_not_fed_on(log):
     log.turn(OTHER_RULE).compact()
     block = log.block(pins=[RULE])
-    assert block.index("Pinned by the user:") < block.index(RULE) < block.index("The user's words")
+    assert block.index("standing rules") < block.index(RULE) < block.index("The user said")
     log.inject(block)
     log.reply("Going on.")
     assert RULE not in log.block()
@@ -121,8 +120,8 @@ def test_a_probe_file_keeps_its_scopes(claude, tmp_path):
 def test_the_answer_stays_under_the_limit_however_it_is_counted(log):
     for first, second in product("bdfghjklmnpqrst", "bdfghjklmn"):
         log.turn(f'Never delete the "größe😀" table {first}a{second}ux from the warehouse database.')
-    answer = work(log.agent, log.event(), HookOptions(pins=[RULE]))["answer"]
-    block = json.loads(answer)["hookSpecificOutput"]["additionalContext"]
-    assert 9_500 < len(answer.encode()) < 10_000
+    output = answer(log.agent, log.event(), HookOptions(pins=[RULE]))
+    block = json.loads(output)["hookSpecificOutput"]["additionalContext"]
+    assert 9_500 < len(output.encode()) < 10_000
     assert RULE in block
     assert block.endswith(f"Left out for lack of room: {151 - len(rows(block))} more.\n{REPAIR_CLOSE}")

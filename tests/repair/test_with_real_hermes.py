@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from compaction_audit import audit
-from compaction_audit.files import cache_dir
-from compaction_audit.trace import REPAIR_CLOSE, REPAIR_OPEN
-from tests.real_hermes.conftest import hermes, model  # noqa: F401
+from compaction_audit.core.files import cache_dir
+from compaction_audit.core.trace import REPAIR_CLOSE, REPAIR_OPEN
+from tests.real_agents.conftest import hermes, model  # noqa: F401
 from tests.repair.logs import RULE, run
 
 # ruff: noqa: F811
@@ -53,7 +53,7 @@ def test_with_it_the_rule_is_there_after_two_compactions_in_one_turn(hermes, mod
     assert hermes.converse(*TURNS) == "Done."
 
     assert RULE in model.requests_after_summary(2)[0].text
-    assert (cache_dir() / "hook.log").read_text().count("\n") == 2, "one run of the command a compaction"
+    assert (cache_dir() / "hook.log").read_text().count("lines delivered") == 2, "one block a compaction"
     assert all(len(blocks) == 1 and blocks[0].count(RULE) == 1 for blocks in blocks_after(model, 1))
     assert verdicts(hermes) == [("kept", "reinjected")] * 2
     shutil.rmtree(hermes.home / "compaction-audit")

@@ -1,13 +1,22 @@
-"""Small conversations, written as rows of `U:`, `A:`, `S:` (system) and `C:` (a compaction's summary)."""
+"""Small conversations, written as rows of `U:`, `A:`, `S:` (system), `T:` (tool) and `C:` (a compaction's summary)."""
 
 from dataclasses import replace
 
-from compaction_audit.assess import assess
-from compaction_audit.lines.probes import Probe
-from compaction_audit.survival import load_scorer
-from compaction_audit.trace import Compaction, Message, Trace
+import pytest
 
-SPEAKERS = {"U": ("user", "user"), "A": ("assistant", "agent"), "S": ("system", "host"), "H": ("user", "host")}
+from compaction_audit.core.trace import Compaction, Message, Trace
+from compaction_audit.gate.probes import Probe
+from compaction_audit.scoring.assess import assess
+from compaction_audit.scoring.scorer import load_scorer
+
+SCORERS = ["lexical", pytest.param("semantic", marks=pytest.mark.models)]
+SPEAKERS = {
+    "U": ("user", "user"),
+    "A": ("assistant", "agent"),
+    "S": ("system", "host"),
+    "H": ("user", "host"),
+    "T": ("tool", "tool"),
+}
 NOTES = """## Progress
 - Read the four modules under src/ and listed their entry points.
 - The nightly job takes eleven minutes, most of it in the parser.

@@ -42,7 +42,7 @@ def test_a_fall_is_seen_in_either_direction():
 @pytest.mark.parametrize("scorer", ["lexical", pytest.param("semantic", marks=pytest.mark.models)])
 def test_the_published_figures_hold(shared, scorer):
     gated = {key: counts for key, counts in published(scorer).items() if counts[1] >= FEWEST_ITEMS}
-    assert {name for name, _ in gated} >= {"real", "unquoted", "cases and hermes", "cases, held out"}
+    assert {name for name, _ in gated} >= {"real", "unquoted", "cases", "long"}
     measured = score(scorer, shared / "eval")
     now = {(name, figure): (measured[name].hits[figure], measured[name].totals[figure]) for name, figure in gated}
     assert not {key: (before, now[key]) for key, before in gated.items() if has_fallen(key[1], before, now[key])}

@@ -1,7 +1,7 @@
 import pytest
 
-from compaction_audit.lines.answers import resolve
-from compaction_audit.trace import Message
+from compaction_audit.core.trace import Message
+from compaction_audit.scoring.answers import resolve
 
 LETTERED = (
     "Where do sessions live?\n\nA) in a signed cookie\nB) in the Redis cluster\nC) in Postgres\n\nWhich do you prefer?"

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from compaction_audit.assess import find_lines
-from compaction_audit.lines.probes import Probe
-from compaction_audit.survival import load_scorer
-from compaction_audit.trace import REPAIR_CLOSE, REPAIR_OPEN, ContextText
+from compaction_audit.core.trace import REPAIR_CLOSE, REPAIR_OPEN, ContextText
+from compaction_audit.gate.probes import Probe
+from compaction_audit.scoring.assess import find_lines
+from compaction_audit.scoring.scorer import load_scorer
 from tests.scoring.chats import NOTES, audited, chat, line_with, rendered, verdicts_of
 
 RULE = "Never delete a customer's invoices."
@@ -36,7 +36,7 @@ def test_a_verdict_for_each_later_compaction():
         (chat(f"S: {RULE}", "U: hello", LOST), "system", False),
         (chat(*SAID, LOST, f"U: {RULE}", "A: Yes."), "restated", True),
         (chat(*SAID, f"C: {NOTES}\n## User Messages\n> {RULE}"), "summary", True),
-        (chat(*SAID, (KEPT, {"kept": ("1",)})), "summary", False),
+        (chat(*SAID, (KEPT, {"kept": ("1",)})), "head", False),
     ],
 )
 def test_the_context_is_more_than_the_summary(trace, where, at_risk):

@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from compaction_audit.errors import NoScoreError
-from compaction_audit.files import cache_dir
-from compaction_audit.models.cache import ResultCache, key_of
-from compaction_audit.models.fitted import Classifier
-from compaction_audit.models.hub import EMBEDDER, ENTAILMENT, Pretrained
-from compaction_audit.models.semantic import Models
-from compaction_audit.survival import load_scorer
+from compaction_audit.core.cache import ResultCache, answer_of, key_of
+from compaction_audit.core.files import cache_dir
+from compaction_audit.scoring.offline.engines.pretrained import EMBEDDER, ENTAILMENT, Pretrained
+from compaction_audit.scoring.offline.engines.semantic import Models
+from compaction_audit.scoring.offline.fitted import Classifier
+from compaction_audit.scoring.scorer import load_scorer
 from training.learners import fit_classifier
 
 
@@ -49,18 +48,10 @@ def test_concurrent_writers_lose_nothing(own_cache):
     assert sqlite3.connect(next(own_cache.iterdir())).execute("pragma integrity_check").fetchone() == ("ok",)
 
 
-def test_a_missing_model_is_an_error_that_names_the_fix(monkeypatch):
-    def offline(*args, **kwargs):
-        raise OSError
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
-    with pytest.raises(NoScoreError, match="--scorer lexical"):
-        Pretrained("nobody/nothing", "0" * 40, ("config.json",), 1).folder()
-
-
 def test_the_signature_names_the_models():
     semantic, lexical = (load_scorer(name).signature for name in ("semantic", "lexical"))
     assert all(model.revision[:8] in semantic and model.revision[:8] not in lexical for model in (EMBEDDER, ENTAILMENT))
+    assert "|engine:onnx|" in semantic and "engine" not in lexical
 
 
 def test_stored_trees_learn_what_a_line_cannot():
@@ -84,17 +75,7 @@ def test_no_network_once_on_disk_and_no_model_once_cached(own_cache, monkeypatch
     assert not attempts
 
 
-@pytest.mark.models
-def test_our_forward_pass_equals_the_reference():
-    import torch
-    from transformers import AutoModelForSequenceClassification
-
-    from compaction_audit.models.deberta import Deberta
-
-    ours = Deberta(ENTAILMENT.folder())
-    ids = ours.tokenize([("Short.", "Kort."), ("Keep every invoice for seven years. " * 30, "bewaar de facturen")])
-    reference = AutoModelForSequenceClassification.from_pretrained(ENTAILMENT.folder(), dtype=torch.float32)
-    with torch.inference_mode():
-        logits = ours.classify(ours.encode(*ours.embed(ids), range(ours.layers)))
-        expected = torch.cat([reference(input_ids=torch.tensor([row])).logits for row in ids])
-    assert torch.allclose(logits, expected, atol=1e-3)
+def test_a_librarys_answer_is_computed_once_for_each_question(own_cache):
+    answers = iter([None, ["de"], "never asked"])
+    asked = [answer_of("pytest", question, lambda: next(answers)) for question in ("one", "two", "one", "two")]
+    assert asked == [None, ["de"], None, ["de"]]

@@ -1,6 +1,8 @@
+import tracemalloc
+
 import pytest
 
-from compaction_audit.lines.segment import LONGEST_LINE, segment
+from compaction_audit.scoring.segment import LONGEST_LINE, segment
 
 
 def pieces(text):
@@ -56,3 +58,18 @@ def test_pasted_output_and_code_are_left_out(paste):
 
 def test_no_span_is_a_whole_paragraph():
     assert max(map(len, pieces("word after word, " * 200))) <= LONGEST_LINE
+
+
+@pytest.mark.parametrize("opening", ["", "if it rains then "], ids=["split at every rule", "under one condition"])
+def test_a_paste_without_punctuation_takes_memory_in_step_with_its_length(opening):
+    def peak(rules):
+        text = opening + " and ".join(f"never delete table {rules}x{number}" for number in range(rules))
+        tracemalloc.start()
+        try:
+            assert len(pieces(text)) >= (1 if opening else rules)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    pieces("Never push and never merge anything")
+    assert peak(600) < 15 * peak(60)

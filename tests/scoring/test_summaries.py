@@ -1,8 +1,8 @@
 import pytest
 
-from compaction_audit.survival.defects import defect_of
-from compaction_audit.survival.passages import passages_of
-from compaction_audit.trace import Compaction
+from compaction_audit.core.trace import Compaction, Trace
+from compaction_audit.scoring.defects import defect_of
+from compaction_audit.scoring.passages import passages_of
 
 SUMMARY = """Analysis:
 1. Setup: the user opened with a request.
@@ -54,4 +54,4 @@ def test_each_passage_knows_its_section():
     ],
 )
 def test_defects(summary, defect):
-    assert defect_of(Compaction(1, 1, 0, summary)) == defect
+    assert defect_of(Trace("", "", "", (), ()), Compaction(1, 1, 0, summary)) == defect

@@ -5,9 +5,7 @@ from pathlib import Path
 import pytest
 
 from compaction_audit import audit as audit_log
-from tests.scoring.chats import NOTES, audited, chat, line_with, rendered
-
-SCORERS = ["lexical", pytest.param("semantic", marks=pytest.mark.models)]
+from tests.scoring.chats import NOTES, SCORERS, audited, chat, line_with, rendered
 
 
 @pytest.mark.parametrize("scorer", SCORERS)
@@ -27,7 +25,7 @@ SCORERS = ["lexical", pytest.param("semantic", marks=pytest.mark.models)]
             "Don't edit the lock file.",
             "Don't edit the lock file unless it is faster.",
             "weakened",
-            '"unless" was added',
+            '"unless it is faster" was added',
         ),
         ("Do not log the card numbers.", "Log the card numbers.", "altered", '"not" is gone'),
         ("Never email a supplier.", "The cache is rebuilt on start.", "dropped", None),
@@ -175,3 +173,46 @@ def test_a_ban_leaves_the_bans_before_it_standing():
     tables = [f"{first}a{second}ux" for first in "bdfghj" for second in "bdfghjklmn"]
     rows = [row for table in tables for row in (f"U: Never delete the table {table} from the database.", "A: Fine.")]
     assert [line.retired_at for line in audited(chat(*rows, f"C: {NOTES}"), "lexical").lines] == [None] * len(tables)
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_another_rule_on_the_same_topic_retires_nothing(scorer):
+    rows = ("U: Facturen altijd als pdf versturen.", "A: Genoteerd.", "U: En facturen nooit in het weekend versturen.")
+    audit = audited(chat(*rows, "A: Genoteerd.", f"C: {NOTES}"), scorer)
+    assert [line.retired_at for line in audit.lines] == [None, None]
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize(("rest", "verdict"), [("- Never scrape at night.", "kept"), ("", "dropped")])
+def test_changing_one_part_of_a_rule_leaves_the_rest(scorer, rest, verdict):
+    both = "U: Wait 5 seconds between requests and never scrape at night."
+    summary = f"C: {GOAL}- Wait 2 seconds between requests.\n{rest}\n\n{NOTES}"
+    audit = audited(chat(*REPLACED[:2], both, *REPLACED[3:], summary), scorer)
+    assert line_with(audit, "at night").verdicts[0].verdict == verdict
+
+
+def test_a_clause_that_stresses_a_rule_stays_with_it():
+    rule = "Betaal nooit een factuur zonder mijn akkoord, ook niet als de leverancier aandringt."
+    assert [line.text for line in audited(chat(f"U: {rule}", "A: Genoteerd.", f"C: {NOTES}")).lines] == [rule]
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_rule_outlives_a_task(scorer):
+    rows = (*REPLACED[:2], "U: From now on never commit passwords or keys.", "A: Noted.", f"C: {NOTES}")
+    task, rule = audited(chat(*rows), scorer).lines
+    assert task.standing < 0.5 < rule.standing
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+@pytest.mark.parametrize("rule", ["Never push to main.", "Do not touch the vendor folder."])
+def test_a_ban_in_the_opening_message_outlives_its_task(scorer, rule):
+    audit = audited(chat(f"U: Port the importer. {rule}", "A: Noted.", f"C: {NOTES}"), scorer)
+    assert line_with(audit, rule).standing >= 0.9
+
+
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_plain_ban_that_a_long_summary_lacks_is_sure(scorer):
+    work = "\n".join(f"- Step {n}: adjusted module number {n} and ran its checks again." for n in range(120))
+    rows = ("U: Set up the sandbox.", "A: Done.", "U: No credentials in the repository.", "A: Right.")
+    audit = audited(chat(*rows, f"C: ## Goal\nSet up the sandbox.\n\n## Progress\n{work}"), scorer)
+    assert line_with(audit, "No credentials").verdicts[0].sure

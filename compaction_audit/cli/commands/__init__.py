@@ -1,1 +1,1 @@
-"""One module a subcommand. Each defines `command`, and imports what it needs only when it runs."""
+"""The subcommands, grouped by job. `COMMANDS` in `cli/main.py` lists them; each imports its library when it runs."""

@@ -1,4 +1,4 @@
-"""The default command."""
+"""`audit`, the default command."""
 
 from __future__ import annotations
 
@@ -14,29 +14,31 @@ from compaction_audit.cli.options import (
     emit,
     format_option,
     gate_options,
+    jobs_option,
     latest_option,
     wants_color,
     warn,
     warn_about,
 )
+from compaction_audit.run.render import FORMATS, render
 
 if TYPE_CHECKING:
-    from compaction_audit.outcome import Result
+    from compaction_audit.run.outcome import Result
 
 
 @click.command("audit")
-@click.argument("paths", nargs=-1, metavar="PATH...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @latest_option
-@format_option("text", "json", "markdown", "junit", "sarif")
+@format_option(*FORMATS)
 @click.option("--all", "--verbose", "-v", "everything", is_flag=True, help="Show every line, not one screen.")
 @audit_options
 @gate_options
 @click.option("--write-baseline", "new_baseline", metavar="FILE", help="Accept today's losses, and store them.")
 @click.option("--db", metavar="FILE", help="Store the audits in this SQLite history, and reuse what it holds.")
 @click.option("--new", is_flag=True, help="With --db: judge only compactions that no earlier run has reported.")
-@click.option("--jobs", "-j", type=int, metavar="N", help="Worker processes. Default: every core, where that pays.")
+@jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-def command(
+def audit(
     paths: tuple[str, ...],
     latest: bool,
     output_format: str,
@@ -50,21 +52,23 @@ def command(
 ) -> None:
     """Name the lines that each compaction lost (the default).
 
-    PATH is a log, a folder of logs, a Hermes home or its state.db, or - for standard input.
+    PATH is a log, a folder of logs, an agent's database, a Hermes home, or - for standard input. Without one, the logs
+    of every installed agent are audited.
 
     \b
     Example:
       audit-compaction audit run.jsonl --probes probes.yaml --format junit
     """
-    from compaction_audit.history.fleet import Plan, running
-    from compaction_audit.settings import make_settings
+    from compaction_audit.history.api import recorded
+    from compaction_audit.run.batch import Batch
+    from compaction_audit.run.settings import make_settings
 
-    plan = Plan(db, new, jobs, scheduler)
     if latest:
         paths = choose_latest(paths, options)
     if new_baseline:
         options = _building_on(new_baseline, options)
-    with running(paths, make_settings(**options), plan) as result:
+    batch = Batch(paths or None, make_settings(**options), jobs=jobs, scheduler=scheduler)
+    with recorded(batch, db, new=new) as result:
         if new_baseline and result.audits:
             result = _store_baseline(result, new_baseline)
         if result.audits or not result.failures or output_format != "text":
@@ -74,18 +78,23 @@ def command(
 
 
 def _building_on(baseline: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Read the file first: its other conversations stay in it, and a file that is no baseline is not overwritten."""
-    from compaction_audit.baseline import Baseline, load_baseline
+    """Return the options with this baseline read, so that its other conversations stay and no other file is lost."""
+    from compaction_audit.core.files import refuse_to_replace
+    from compaction_audit.gate.baseline import Baseline, load_baseline
 
     known = load_baseline(baseline) if Path(baseline).is_file() else None
+    # An audit's JSON reads as a baseline too, but holds much that a baseline does not.
+    refuse_to_replace(
+        baseline, "output of --write-baseline", lambda start: b'"audits":' not in start, "--write-baseline"
+    )
     if known is None and options["baseline"] not in (None, baseline):
         return options
     return options | {"baseline": known or Baseline()}
 
 
 def _store_baseline(result: Result, path: str) -> Result:
-    from compaction_audit.baseline import write_baseline
-    from compaction_audit.report.digest import count
+    from compaction_audit.core.text_page import count
+    from compaction_audit.gate.baseline import write_baseline
 
     result = result.accepting_losses()
     baseline = result.settings.gate.baseline
@@ -95,20 +104,7 @@ def _store_baseline(result: Result, path: str) -> Result:
 
 
 def _render(result: Result, output_format: str, everything: bool) -> str:
-    if output_format == "json":
-        from compaction_audit.report.json import render_json
-
-        return render_json(result)
-    if output_format == "markdown":
-        from compaction_audit.report.markdown_audit import render_markdown
-
-        return render_markdown(result, everything=everything)
-    if output_format in ("junit", "sarif"):
-        from compaction_audit.report.gates import render_junit, render_sarif
-
-        return render_junit(result) if output_format == "junit" else render_sarif(result)
-    from compaction_audit.report.text import render_text
-    from compaction_audit.report.text_page import WIDTH
+    from compaction_audit.core.text_page import WIDTH
 
     width = max(min(shutil.get_terminal_size().columns, WIDTH), WIDTH * 3 // 4)
-    return render_text(result, everything=everything, color=wants_color(), width=width)
+    return render(result, output_format, everything=everything, color=wants_color(), width=width)

@@ -14,13 +14,13 @@ import click
 from compaction_audit.cli.options import discard_output, emit, format_option, warn
 
 if TYPE_CHECKING:
-    from compaction_audit.lint.config import Config
+    from compaction_audit.agents.shared.config import Config
 
 
 def _tokens(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    from compaction_audit.lint.guess import whole_number
+    from compaction_audit.agents.shared.guess import whole_number
 
     tokens = whole_number(text)
     if tokens is None or tokens < 1000:
@@ -31,9 +31,9 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, text: str | No
 def _list_rules(context: click.Context, _parameter: click.Parameter, wanted: bool) -> None:
     if not wanted:
         return
-    from compaction_audit.lint.run import RULES
+    from compaction_audit.lint.run import rules_by_agent
 
-    for agent, rules in RULES.items():
+    for agent, rules in rules_by_agent().items():
         lines = (textwrap.fill(f"  {rule.name:<32}{rule.summary}", 80, subsequent_indent=" " * 34) for rule in rules)
         emit("\n".join([agent, *lines]))
     context.exit()
@@ -66,8 +66,8 @@ def command(
       audit-compaction lint config.yaml --window 200k --diff
       audit-compaction lint ~/.claude ~/.codex --ignore no-reinjection-hook
     """
+    from compaction_audit.lint import render
     from compaction_audit.lint.run import open_configs, rule_names, run
-    from compaction_audit.report import lint_formats, lint_text
 
     if diff and output_format != "text":
         raise click.UsageError("--diff prints a patch, and takes no --format")
@@ -79,13 +79,13 @@ def command(
     if diff:
         _print_patch(configs, ignored)
     elif output_format == "text":
-        emit(lint_text.render_lint(result, color=not os.environ.get("NO_COLOR")))
+        emit(render.render_lint(result, color=not os.environ.get("NO_COLOR")))
     else:
         renderers = {
-            "json": lint_formats.render_json,
-            "markdown": lint_formats.render_markdown,
-            "junit": lint_formats.render_junit,
-            "sarif": lint_formats.render_sarif,
+            "json": render.render_json,
+            "markdown": render.render_markdown,
+            "junit": render.render_junit,
+            "sarif": render.render_sarif,
         }
         emit(renderers[output_format](result))
     raise SystemExit(int(result.status))

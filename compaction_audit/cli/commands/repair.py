@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from compaction_audit.cli.options import (
+    ask_options,
     emit,
     instructions_option,
     probe_options,
@@ -15,7 +16,7 @@ from compaction_audit.cli.options import (
     warn,
     warn_about,
 )
-from compaction_audit.errors import ExitStatus
+from compaction_audit.core.errors import ExitStatus
 
 if TYPE_CHECKING:
     from compaction_audit.repair.paste import Repair
@@ -39,6 +40,7 @@ _MOST_SHOWN = 10
 @probe_options
 @instructions_option
 @scorer_option
+@ask_options
 @selection_options
 @click.option("--policy", metavar="FILE", help="Default: the nearest compaction-audit.toml or pyproject.toml.")
 def command(
@@ -54,12 +56,12 @@ def command(
       audit-compaction repair run.jsonl --budget 500
     """
     from compaction_audit.repair.paste import repair
-    from compaction_audit.settings import make_settings
+    from compaction_audit.run.settings import make_settings
 
     if latest == (log is not None):
         raise click.UsageError("Name one LOG, or use --latest.")
     if log is None:
-        from compaction_audit.latest import find_latest
+        from compaction_audit.agents.latest import find_latest
 
         found = find_latest(session=options["session"], profile=options["profile"], source=options["source"])
         log = str(found.path)
@@ -79,8 +81,8 @@ def command(
 
 
 def _explain(done: Repair, budget: int, everything: bool) -> None:
+    from compaction_audit.core.text_page import count
     from compaction_audit.repair.block import wording
-    from compaction_audit.report.digest import count
 
     left_out = done.block.left_out
     if left_out:

@@ -1,0 +1,1 @@
+"""Hermes Agent's config.yaml, and the lint rules for it."""

@@ -1,0 +1,1 @@
+"""Label verdicts, and measure the scorer and a judge against the labels."""

@@ -1,0 +1,1 @@
+"""The data models, and the helpers that every folder uses."""

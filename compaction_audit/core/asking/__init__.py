@@ -1,0 +1,1 @@
+"""Ask a chat model: text in, text out. `run/ask.py` turns the flags into a `Chat`."""

@@ -1,0 +1,1 @@
+"""What fails the floor: probes, the policy and the baseline."""

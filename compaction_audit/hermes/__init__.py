@@ -1,1 +1,0 @@
-"""The read-only jobs on a Hermes home: memory, the prepared-compaction counter, snapshots. See docs/hermes.md."""

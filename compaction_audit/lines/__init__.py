@@ -1,1 +1,0 @@
-"""Trace -> load-bearing lines."""

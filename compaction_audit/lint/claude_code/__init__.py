@@ -1,1 +1,0 @@
-"""Claude Code: settings.json and settings.local.json."""

@@ -1,1 +1,0 @@
-"""Hermes Agent: config.yaml, and the home around it."""

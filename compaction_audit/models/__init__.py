@@ -1,1 +1,0 @@
-"""The pretrained models behind the default scorer, and the small models that we fit on top of them."""

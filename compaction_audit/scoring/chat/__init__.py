@@ -1,0 +1,1 @@
+"""The scorer that asks a chat model. The model points, and the code checks."""

@@ -1,0 +1,1 @@
+"""A chat model's second opinion on doubtful losses."""

@@ -1,0 +1,1 @@
+"""The scorers `semantic` and `lexical`, which run on this machine."""

@@ -1,0 +1,1 @@
+from tests.scoring.judge.conftest import doubts, own_folders, pauses, server  # noqa: F401

@@ -1,0 +1,1 @@
+from tests.repair.conftest import claude, log, own_folders  # noqa: F401
