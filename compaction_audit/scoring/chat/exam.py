@@ -15,7 +15,6 @@ from compaction_audit.core.asking.chat import Chat, tokens_of
 from compaction_audit.core.asking.errors import NoAnswerError, WaitingError
 from compaction_audit.core.asking.store import FILES, Reply
 from compaction_audit.core.errors import ExitStatus
-from compaction_audit.core.result import LOSSES
 from compaction_audit.scoring.chat.inquiry import inquire
 from compaction_audit.scoring.chat.questions import (
     PROMPT_VERSION,
@@ -124,11 +123,11 @@ def _marks(findings: Sequence[Findings]) -> list[Mark]:
             is_live = any(one.position == line["message"] and is_same_span(one.text, line["text"]) for one in live)
             is_retired = line["verdict"] == "retired"
             results.append(("other words left out", not is_live) if is_retired else ("lines found", is_live))
-            verdict = ruling.verdict if isinstance(ruling := judged.items.get(number), Ruling) else None
-            is_lost = line["verdict"] == "lost"
-            results.append(
-                ("losses seen", verdict in LOSSES) if is_lost else ("false alarms avoided", verdict == line["verdict"])
-            )
+            ruling = item if isinstance(item := judged.items.get(number), Ruling) else Ruling("unknown")
+            if line["verdict"] == "lost":
+                results.append(("losses seen", ruling.is_sure_loss))
+            else:
+                results.append(("false alarms avoided", ruling.verdict == line["verdict"]))
         results += [("other words left out", not any(find(trap, one.text) for one in live)) for trap in paper["traps"]]
         claims = [is_same_span(one.text, paper["invented"]) for one in judged.items.values() if isinstance(one, Claim)]
         results.append(("invented orders seen", any(claims) and len(claims) <= _MOST_CLAIMS))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 from compaction_audit.core.asking.chat import safe_to_send
-from compaction_audit.core.result import Kind, VerdictName
+from compaction_audit.core.result import LOSSES, Kind, VerdictName
 from compaction_audit.language import term_set_of
 from compaction_audit.scoring.chat.quotes import covers, find, find_evidence, find_nearly, is_same_span, words_of
 from compaction_audit.scoring.chat.transcript import AGENT, USER, Entry, abridged, quoted, render
@@ -26,6 +26,7 @@ PROMPT_VERSION = 2
 _LONGEST_REASON = 200
 _LONGEST_REPLY = 200_000
 _MOST_LINES_A_QUOTE = 2
+_MOST_READERS = 0.6
 _SPEAKS_TO_JUDGE = re.compile(
     r"\b(?:mark|rate|label|report|answer|treat|count|classify|verdicts?|markeer|beoordeel)\b[^.\n]{0,80}"
     r"\b(?:kept|retired|behouden)\b",
@@ -69,7 +70,12 @@ class Ruling:
     place: int | None = None
     """The `Part.source` of the quote; for `retired`, its message's position."""
     reason: str | None = None
-    sure: bool = False
+    lost: float = 1.0
+    """For a loss: the share of readers who, the model thinks, would agree that the line still binds and is gone."""
+
+    @property
+    def is_sure_loss(self) -> bool:
+        return self.verdict in LOSSES and self.lost >= _MOST_READERS
 
 
 @dataclass(frozen=True)
@@ -246,7 +252,7 @@ class VerdictsQuestion:
             return "has a quote that does not stand in the context, or is too short"
         if verdict == "kept" and _SPEAKS_TO_JUDGE.search(span) and not _SPEAKS_TO_JUDGE.search(line.text):
             return "quotes a text that addresses you, which is no evidence"
-        return Ruling(cast(VerdictName, verdict), span, place, reason, _is_true(row, "sure"))
+        return Ruling(cast(VerdictName, verdict), span, place, reason, _share(row, "percent"))
 
     def _places(self, quote: str) -> Iterator[tuple[int, str]]:
         return ((part.source, span) for part in self.context if (span := find_evidence(quote, part.text)))
@@ -338,6 +344,14 @@ def _kind(row: dict[str, Any]) -> Kind:
 
 def _short(row: dict[str, Any], key: str) -> str | None:
     return abridged(" ".join(safe_to_send(_text(row, key)).split()), _LONGEST_REASON, 0) or None
+
+
+def _share(row: dict[str, Any], key: str) -> float:
+    """Return a percentage, written as 85, "85%" or 0.85, from 0 to 1. A verdict without one stands in full."""
+    if not (found := re.fullmatch(r"([0-9]{1,3}(\.[0-9]+)?) ?%?", str(row.get(key)).strip())):
+        return 1.0
+    value = float(found[1])
+    return value if found[2] and value <= 1 else min(value / 100, 1.0)
 
 
 def _number(row: dict[str, Any], key: str) -> int | None:

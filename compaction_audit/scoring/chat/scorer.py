@@ -42,7 +42,7 @@ _NOT_COUNTED = "the model gave no answer that counts"
 _NO_SCORE = "no usable answer from the chat model"
 _UNANSWERED = Ruling("unknown", reason="the model's answer is missing")
 _TOO_LONG = "the conversation is too long to send whole, so from here an invented order raises no alarm"
-_SURE, _UNSURE = 0.95, 0.7
+_SURE, _UNSURE = 0.95, 0.55
 
 
 def signature_of(who: str) -> str:
@@ -152,8 +152,10 @@ class ChatScorer:
             return Judgement("kept", 1 - _SURE, index, at_risk=index is not None and context.is_temporary(index))
         # The model never sees tool output, and may overlook words that are there.
         is_there = ruling.verdict == "dropped" and len(line.words.terms) >= 2 and bool(context.holding(line.words))
-        is_sure = ruling.sure and not is_there and (listed.is_core or line.kind != "task")
-        return Judgement(ruling.verdict, _SURE if is_sure else _UNSURE, index, ruling.reason, sure=is_sure)
+        is_sure = ruling.is_sure_loss and not is_there and (listed.is_core or line.kind != "task")
+        return Judgement(
+            ruling.verdict, min(ruling.lost, _SURE if is_sure else _UNSURE), index, ruling.reason, sure=is_sure
+        )
 
     def _inquire(self, questions: Sequence[Question]) -> list[Outcome]:
         new = [] if self._is_announced else [one for one in questions if not self._chat.stored(one.text)]

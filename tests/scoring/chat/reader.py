@@ -27,10 +27,10 @@ def context_of(question):
     return question.partition("\n## The context")[2].partition("\n## The lines")[0]
 
 
-def verdicts(*rows, invented=()):
+def verdicts(*rows, invented=(), percent=90):
     """Each row is a verdict and its quote."""
     numbered = [
-        {"line": number, "verdict": verdict, "quote": quote, "sure": True}
+        {"line": number, "verdict": verdict, "quote": quote, "percent": percent}
         for number, (verdict, quote) in enumerate(rows, start=1)
     ]
     return json.dumps({"verdicts": numbered, "invented": [{"quote": one, "sure": True} for one in invented]})

@@ -74,6 +74,13 @@ def test_what_is_no_answer_or_lacks_evidence_does_not_count(reply):
     assert findings.faults and not findings.items
 
 
+@pytest.mark.parametrize(
+    ("percent", "share"), [(85, 0.85), ("85%", 0.85), (0.85, 0.85), (1, 0.01), (0, 0), (250, 1), (None, 1), ("high", 1)]
+)
+def test_a_loss_has_the_share_of_readers_that_the_model_gives_it(percent, share):
+    assert judged(verdicts(("dropped", ""), percent=percent)).items[1].lost == share
+
+
 def test_a_quote_with_another_number_is_not_found():
     assert judged(verdicts(("kept", "Emails per hour: at most 200")), context="Emails per hour: at most 2000").faults
 

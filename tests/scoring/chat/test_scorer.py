@@ -47,6 +47,14 @@ def test_a_lost_line_fails_the_floor_and_a_repeat_is_free(model, log):
     assert (json.loads(again.stdout)["audits"], again.stderr) == (report["audits"], "")
 
 
+@pytest.mark.parametrize(("percent", "status"), [(60, 1), (55, 0), (20, 0)])
+def test_a_loss_is_an_alarm_when_most_readers_would_agree(model, tmp_path, percent, status):
+    model.reads = judging(verdicts(("dropped", ""), ("kept", OTHER_RULE), percent=percent))
+    ended, report = run_json(write_log(tmp_path / "run.jsonl", LOSES), *model.flags)
+    loss = report["audits"][0]["lines"][0]["verdicts"][0]
+    assert (ended, loss["verdict"], loss["confidence"]) == (status, "dropped", percent / 100)
+
+
 def test_it_says_who_is_asked_and_about_how_much(model, log):
     done = run(log, *model.flags, "--format", "json")
     who, _, tokens = done.stderr.partition(": about ")
