@@ -19,11 +19,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from compaction_audit.scoring.offline.engines.onnx import EMBEDDER_GRAPH, ENTAILMENT_GRAPH, WEIGHTS_PLACEHOLDER
 from compaction_audit.scoring.offline.engines.pretrained import (
-    ADAPTER,
     EMBEDDER,
     ENTAILMENT,
     MANNER_LAYER,
     MOST_TOKENS,
+    RELATION_ADAPTER,
     WEIGHTS_FILE,
     Pretrained,
 )
@@ -163,7 +163,7 @@ def embedder_graph() -> bytes:
 
 def entailment_graph() -> bytes:
     """Return the forward pass of `engines/deberta.py`, giving the logits of a pair."""
-    with np.load(ADAPTER) as adapter:
+    with np.load(RELATION_ADAPTER) as adapter:
         graph = Graph(ENTAILMENT, dict(adapter))
     op, constant = graph.op, graph.constant
     words = graph.reshape(graph.look_up("embeddings.word_embeddings", "ids"), -1, graph.size)

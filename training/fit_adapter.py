@@ -2,8 +2,7 @@
 
     python -m training.fit_adapter
 
-A low-rank adapter on the upper layers, trained on the scenarios and pairs alone.
-It needs the extra `torch`. After a change of `FIRST_LAYER` or `ADAPTED`, run `training.export_onnx` too.
+It learns from the scenarios and pairs alone.
 """
 
 from __future__ import annotations
@@ -15,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from rich.progress import track
 
 from compaction_audit.core.trace import Compaction, Trace
 from compaction_audit.language import analyse
@@ -23,27 +21,20 @@ from compaction_audit.scoring.answers import resolve
 from compaction_audit.scoring.candidates import question_before
 from compaction_audit.scoring.model import without_reason
 from compaction_audit.scoring.offline.engines.deberta import Deberta
-from compaction_audit.scoring.offline.engines.pretrained import ADAPTER, ENTAILMENT, batches_by_length, pad
+from compaction_audit.scoring.offline.engines.pretrained import ENTAILMENT, RELATION_ADAPTER
 from compaction_audit.scoring.offline.engines.semantic import RELATIONS
 from compaction_audit.scoring.segment import segment
 from compaction_audit.scoring.sources import Sources
+from training.adapters import Pair, logits_of, lower_states, new_adapter, stored_adapter, train
 from training.scenario_files import PAIRS, Rendering, Scenario, ScenarioLine, load_pairs, load_scenarios
 
 SEED = 0
-FIRST_LAYER = 6
-RANK = 8
-EPOCHS = 1
 REHEARSED = 0.2
 """The share of the other pairs in a pass that continues the shipped adapter on new ones."""
-LEARNING_RATE = 8e-4
-BATCH_TOKENS = 700
-ADAPTED = ("attention.self.query_proj", "attention.self.value_proj", "intermediate.dense", "output.dense")
 LABELS = {"K": 0, "R": 0, "W": 1, "X": 2, "D": 3}
 ABSENT = 3
 UNSUPPORTED = 4
 """Any relation but `kept`."""
-
-Pair = tuple[str, str, int]
 
 
 def pairs_of(scenario: Scenario, chance: random.Random) -> Iterator[Pair]:
@@ -120,40 +111,6 @@ def _passage(rendering: Rendering, scenario: Scenario, chance: random.Random) ->
     return f"{rendering.heading}: {text}" if rendering.heading and (is_needed or chance.random() < 0.75) else text
 
 
-def new_adapter(model: Deberta) -> dict[str, torch.Tensor]:
-    """Return an adapter to train, whose low-rank part starts at zero."""
-    adapter = {}
-    for layer in range(FIRST_LAYER, model.layers):
-        for part in ADAPTED:
-            name = f"encoder.layer.{layer}.{part}"
-            outputs, inputs = model.weights[f"{name}.weight"].shape
-            adapter[f"{name}.down"] = torch.randn(RANK, inputs) / inputs**0.5
-            adapter[f"{name}.up"] = torch.zeros(outputs, RANK)
-    # Start from entailment, neutral, contradiction and neutral, less sure of themselves.
-    for name in ("classifier.weight", "classifier.bias"):
-        adapter[name] = 0.4 * model.weights[name][[0, 1, 2, 1]]
-    return {name: value.clone().requires_grad_() for name, value in adapter.items()}
-
-
-def lower_states(model: Deberta, pairs: list[Pair]) -> list[torch.Tensor]:
-    """Return each pair's states after the frozen layers, so that those run once."""
-    ids = model.tokenize([pair[:2] for pair in pairs])
-    states = [torch.empty(0)] * len(ids)
-    with torch.no_grad():
-        for batch in batches_by_length([len(row) for row in ids], 1024):
-            encoded = model.encode(*model.embed(*pad([ids[index] for index in batch])), range(FIRST_LAYER))
-            for index, row in zip(batch, encoded, strict=True):
-                states[index] = row[: len(ids[index])].half()
-    return states
-
-
-def predict(model: Deberta, states: list[torch.Tensor]) -> torch.Tensor:
-    """Return the logits, from the states after the frozen layers."""
-    padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True).float()
-    mask = torch.arange(padded.shape[1])[None] < torch.tensor([len(row) for row in states])[:, None]
-    return model.classify(model.encode(padded, mask, range(FIRST_LAYER, model.layers)))
-
-
 def loss_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Return the cross-entropy with a little smoothing, where `UNSUPPORTED` allows several relations."""
     allowed = torch.cat([torch.eye(len(RELATIONS)), torch.tensor([[0.0, 1.0, 1.0, 1.0]])])[labels]
@@ -161,19 +118,16 @@ def loss_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return (-(logs.exp() * allowed).sum(1).log() * 0.97 - logs.mean(1) * 0.03).mean()
 
 
-def report(model: Deberta, states: list[torch.Tensor], labels: torch.Tensor) -> None:
+def report(model: Deberta, states: list[torch.Tensor], labels: list[int]) -> None:
     """Print the accuracy and the confusion matrix on these pairs."""
     confusion = np.zeros((len(RELATIONS), len(RELATIONS)), int)
-    with torch.no_grad():
-        for batch in batches_by_length([len(row) for row in states], 1024):
-            guesses = predict(model, [states[index] for index in batch]).argmax(1)
-            np.add.at(confusion, (labels[batch].numpy(), guesses.numpy()), 1)
+    np.add.at(confusion, (labels, logits_of(model, states).argmax(1).numpy()), 1)
     print(f"unseen pairs right: {confusion.trace() / confusion.sum():.1%}\n{confusion}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=ADAPTER)
+    parser.add_argument("--out", type=Path, default=RELATION_ADAPTER)
     parser.add_argument("new", nargs="*", type=Path, help="continue on these pair files; default: start anew, on all")
     options = parser.parse_args()
     torch.manual_seed(SEED)
@@ -195,32 +149,11 @@ def main() -> None:
     print(f"{len(training)} pairs", flush=True)
 
     model = Deberta(ENTAILMENT.folder())
-    states, unseen_states = lower_states(model, training), lower_states(model, unseen)
-    labels, unseen_labels = (torch.tensor([pair[2] for pair in pairs]) for pairs in (training, unseen))
-    if not options.new:
-        adapter = new_adapter(model)
-    else:
-        with np.load(ADAPTER) as stored:
-            adapter = {name: torch.from_numpy(stored[name]).float().requires_grad_() for name in stored.files}
-    model.adapter = adapter
-    report(model, unseen_states, unseen_labels)
-    epochs = [
-        batches_by_length([len(row) + chance.randrange(4) for row in states], BATCH_TOKENS) for _ in range(EPOCHS)
-    ]
-    optimizer = torch.optim.AdamW(adapter.values(), LEARNING_RATE, weight_decay=0.01)
-    steps = sum(map(len, epochs))
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 30, 1 - step / steps))
-    for batches in epochs:
-        chance.shuffle(batches)
-        for batch in track(batches, "Training"):
-            logits = predict(model, [states[index] for index in batch])
-            loss_of(logits, labels[batch]).backward()
-            torch.nn.utils.clip_grad_norm_(adapter.values(), 1.0)
-            optimizer.step()
-            schedule.step()
-            optimizer.zero_grad()
-        report(model, unseen_states, unseen_labels)
-        np.savez_compressed(options.out, **{name: value.detach().half().numpy() for name, value in adapter.items()})
+    model.adapter = stored_adapter(RELATION_ADAPTER) if options.new else new_adapter(model)
+    states, labels = lower_states(model, unseen), [pair[2] for pair in unseen]
+    report(model, states, labels)
+    train(model, training, loss_of, chance, options.out)
+    report(model, states, labels)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from compaction_audit.core.trace import Message, Origin, Role
 
 FOLDER = Path(__file__).parent / "scenarios"
 PAIRS = FOLDER.with_name("pairs")
+TALKS = FOLDER.with_name("talks")
 _SPAN = re.compile(r"\[\[(\w+): ?(.*?)\]\](?!\])", re.S)
 _PASSAGE = re.compile(r"([KWXDRFIS]): *(?:\[([^\]]*)\])? *(.+)")
 _SPEAKERS: dict[str, tuple[Role, Origin]] = {"U": ("user", "user"), "A": ("assistant", "agent"), "T": ("tool", "tool")}
@@ -65,8 +66,8 @@ class Scenario:
         return any(rendering.code in "WX" for line in self.lines.values() for rendering in line.renderings)
 
 
-def load_scenarios() -> list[Scenario]:
-    return [scenario for file in sorted(FOLDER.glob("*.txt")) for scenario in _read(file)]
+def load_scenarios(folder: Path = FOLDER) -> list[Scenario]:
+    return [scenario for file in sorted(folder.glob("*.txt")) for scenario in _read(file)]
 
 
 def _read(file: Path) -> list[Scenario]:

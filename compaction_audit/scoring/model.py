@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -18,6 +19,16 @@ _SAMPLE = 600
 _SHORTEST_RULE = 2
 _SAYS_SO = 0.9
 KINDS: tuple[Kind, ...] = ("task", "constraint", "decision")
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """A message of the user's, and the agent's first words in reply to it within the same window."""
+
+    position: int
+    at: int
+    said: str
+    reply: str
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,8 @@ class Surroundings:
     """Who wrote the message, in a chat whose messages open with a name."""
     others: tuple[str, ...] = ()
     """The other people who have written in that chat."""
+    exchanges: Sequence[Exchange] = field(default=(), repr=False, compare=False)
+    """All those of the conversation, in order."""
 
 
 class SurroundingsFinder:
@@ -49,6 +62,7 @@ class SurroundingsFinder:
         self._words = cache(lambda position: Words(trace.messages[position].text[:_SAMPLE]))
         self._flat = cache(lambda position: flatten(trace.messages[position].text))
         self._speakers = speakers_of(trace)
+        self._exchanges = exchanges_of(trace)
 
     def around(self, position: int) -> Surroundings:
         window = bisect_right(self._cuts, position)
@@ -65,7 +79,21 @@ class SurroundingsFinder:
         names = (name for other, name in self._speakers.items() if bisect_right(self._cuts, other) <= window)
         others = tuple(sorted(set(names) - {speaker})) if speaker else ()
         time = self._trace.messages[position].time
-        return Surroundings(window, own, nearby, language, self._flat(position), time, speaker, others)
+        return Surroundings(window, own, nearby, language, self._flat(position), time, speaker, others, self._exchanges)
+
+
+def exchanges_of(trace: Trace) -> list[Exchange]:
+    """Return each message of the user's with its reply."""
+    exchanges: list[Exchange] = []
+    cuts, is_open = {compaction.position for compaction in trace.compactions}, False
+    for position, message in enumerate(trace.messages):
+        is_open = is_open and position not in cuts
+        if message.origin == "user":
+            exchanges.append(Exchange(position, message.at, message.text, ""))
+            is_open = True
+        elif is_open and message.role == "assistant" and message.text.strip():
+            exchanges[-1], is_open = replace(exchanges[-1], reply=message.text), False
+    return exchanges
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from compaction_audit.run import cluster as our_cluster
-from compaction_audit.scoring.offline.engines.semantic import EMBEDDER, ENTAILMENT
+from compaction_audit.scoring.offline.engines.pretrained import EMBEDDER, ENTAILMENT
 from tests.agents.hermes.homes import lived_in_home
 from tests.history.support import DB, LEXICAL, contents, counts, events, finish, journal, wait_for, write_logs
 from tests.support import ROOT, RULE, run, run_json, write_log

@@ -22,8 +22,10 @@ from compaction_audit.scoring.offline.engines.onnx import EMBEDDER_GRAPH, ENTAIL
 from compaction_audit.scoring.offline.engines.pretrained import (
     EMBEDDER,
     ENTAILMENT,
+    EXCHANGE_ADAPTER,
     MODELS,
     MOST_TOKENS,
+    RELATION_ADAPTER,
     ModelFile,
     Pretrained,
     fingerprint_of,
@@ -157,7 +159,7 @@ def test_engines_share_no_cached_result(tmp_path, monkeypatch):
     class Constant:
         def __init__(self, value):
             self.encode = lambda texts: np.full((len(texts), 768), value)
-            self.relate = lambda pairs: np.eye(4)[[value] * len(pairs)]
+            self.classify = lambda pairs, adapter: np.eye(4)[[value] * len(pairs)]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(semantic, "_ENGINES", {"0": lambda: Constant(0), "1": lambda: Constant(1)})
@@ -223,7 +225,8 @@ class TestAgainstPyTorch:
     def test_the_same_outputs(self, engines):
         ours, reference = engines.values()
         np.testing.assert_allclose(ours.encode(TEXTS), reference.encode(TEXTS), atol=1e-4)
-        np.testing.assert_allclose(ours.relate(PAIRS), reference.relate(PAIRS), atol=1e-3)
+        for adapter in (RELATION_ADAPTER, EXCHANGE_ADAPTER):
+            np.testing.assert_allclose(ours.classify(PAIRS, adapter), reference.classify(PAIRS, adapter), atol=1e-3)
         np.testing.assert_allclose(
             ours.encode(TEXTS)[:, :384], reference._embedder.encode(TEXTS, normalize_embeddings=True), atol=1e-4
         )

@@ -15,6 +15,8 @@ from compaction_audit.scoring.offline.match import Match, shares_figure
 from compaction_audit.scoring.verbatim import heading_change
 
 _RESTRICTING = ("negation", "obligation", "gate", "former", "rejected", "forbidding", "withholding")
+# A smaller figure may be a time of day, which has too many spellings to tell a changed one.
+_LAST_HOUR = 24
 
 
 def override(match: Match, change: tuple[VerdictName, str] | None, lost: float, scorer: Fitted) -> Judgement | None:
@@ -26,7 +28,7 @@ def override(match: Match, change: tuple[VerdictName, str] | None, lost: float, 
         return Judgement(ended[0], max(lost, tuning.SEEN_TWICE), index, ended[1])
     if scorer.models is None and not change and _is_topic_only(match):
         return Judgement("dropped", max(lost, 0.6), index)
-    if change and (_is_close_copy(match) or _is_same_figure_otherwise(match)):
+    if change and (_is_close_copy(match) or _is_same_figure_otherwise(match) or _is_other_amount(match, lost)):
         return Judgement(change[0], max(lost, tuning.PLAINLY_LOST), index, change[1])
     if (
         change
@@ -123,6 +125,15 @@ def _is_same_figure_otherwise(match: Match) -> bool:
     return is_listed and bool(
         is_opposite or (match.hits[0].coverage >= tuning.TOO_FEW_WORDS and changed_sign(old, new))
     )
+
+
+def _is_other_amount(match: Match, lost: float) -> bool:
+    """Whether a listed rule would pass for the line, but has another amount, and the line's own stands nowhere."""
+    old, new = (words.numbers.stated for words in (match.line.scored_words, match.passage.words))
+    is_listed = match.passage.section in ("rules", "decisions") and match.line.answer is None
+    if not is_listed or lost >= 0.5 or len(old) != 1 or len(new) != 1 or min(*old, *new) <= _LAST_HOUR:
+        return False
+    return not any(passage.words.numbers.has(old[0]) for passage in match.context.passages)
 
 
 def _other_day(match: Match) -> str | None:

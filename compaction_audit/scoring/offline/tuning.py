@@ -115,6 +115,20 @@ PASSING_LINE = 0.2
 RETOLD = 0.6
 """The chance that a long summary carries a line after all, when it has all its words somewhere."""
 
+# The second look
+
+LONG_CHAT = 8
+"""Messages of the user's. In fewer, nearly all that sounds like a line is one."""
+STRICTER_IN_LONG_CHAT = 0.05
+"""Added to the threshold of an alarm, since each of its many lines is a chance of a false one."""
+SURELY_TAKEN_BACK = 0.95
+MOST_LATER_EXCHANGES = 200
+MOST_READ_EXCHANGES = 5
+"""Of those, how many are read for a message that takes the line back."""
+MOST_CLAUSES = 5
+ASIDE = 0.3
+"""The probability of being a line below which a clause is only a reason or a remark."""
+
 # Invented orders
 
 MOSTLY_SAID = 0.75

@@ -49,15 +49,6 @@ class Deberta:
             (self._project(near, layer, "query"), self._project(near, layer, "key")) for layer in range(self.layers)
         ]
 
-    def merge(self, adapter: Adapter) -> None:
-        """Fold an adapter into the weights, so that it costs nothing."""
-        for name, value in adapter.items():
-            layer, _, part = name.rpartition(".")
-            if part == "up":
-                self.weights[f"{layer}.weight"] += (value @ adapter[f"{layer}.down"]).to(self.device)
-            elif part != "down":
-                self.weights[name] = value.to(self.device)
-
     def tokenize(self, pairs: Sequence[tuple[str, str]]) -> list[list[int]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch(list(pairs))]
 

@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 
 from compaction_audit.scoring.offline.engines.pretrained import (
-    ADAPTER,
     EMBEDDER,
     ENTAILMENT,
     MOST_TOKENS,
     WEIGHTS_FILE,
     Pretrained,
+    load_adapter,
     run_in_batches,
 )
 from compaction_audit.scoring.offline.fitted import Array
@@ -34,20 +34,18 @@ class OnnxEngine:
     """Runs each model from its shipped graph, loading it on first use."""
 
     def encode(self, texts: Sequence[str]) -> Array:
-        return self._embedder.run(texts)
+        return self._embedder.run(texts, {})
 
-    def relate(self, pairs: Sequence[tuple[str, str]]) -> Array:
-        return self._entailment.run(pairs)
+    def classify(self, pairs: Sequence[tuple[str, str]], adapter: Path) -> Array:
+        return self._entailment.run(pairs, load_adapter(adapter))
 
     @cached_property
     def _embedder(self) -> _Session:
-        return _Session(EMBEDDER, EMBEDDER_GRAPH, {})
+        return _Session(EMBEDDER, EMBEDDER_GRAPH)
 
     @cached_property
     def _entailment(self) -> _Session:
-        with np.load(ADAPTER) as stored:
-            adapter = {name: stored[name].astype(np.float32) for name in stored.files}
-        return _Session(ENTAILMENT, ENTAILMENT_GRAPH, adapter)
+        return _Session(ENTAILMENT, ENTAILMENT_GRAPH)
 
 
 class SmallTokenizer:
@@ -105,9 +103,9 @@ class _Unigram(msgspec.Struct):
 
 
 class _Session:
-    """A loaded model with its tokenizer. `adapter` holds further inputs of the graph, the same for every batch."""
+    """A loaded model with its tokenizer."""
 
-    def __init__(self, model: Pretrained, graph: Path, adapter: Mapping[str, Array]) -> None:
+    def __init__(self, model: Pretrained, graph: Path) -> None:
         # Left alone, ONNX Runtime reports to its maker, starting on import. The call below covers older Windows builds.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         with model.loading() as folder:
@@ -128,13 +126,11 @@ class _Session:
                 _pointing_to(graph, weights.name), options, providers=["CPUExecutionProvider"]
             )
             self._tokenizer = SmallTokenizer(folder / "tokenizer.json")
-        self._adapter = adapter
 
-    def run(self, items: Sequence[str] | Sequence[tuple[str, str]]) -> Array:
+    def run(self, items: Sequence[str] | Sequence[tuple[str, str]], adapter: Mapping[str, Array]) -> Array:
+        """Return a row an item. `adapter` holds further inputs of the graph, the same for every batch."""
         rows = self._tokenizer.tokenize(items)
-        return run_in_batches(
-            rows, lambda ids, mask: self._session.run(None, {"ids": ids, "mask": mask, **self._adapter})[0]
-        )
+        return run_in_batches(rows, lambda ids, mask: self._session.run(None, {"ids": ids, "mask": mask, **adapter})[0])
 
 
 def _pointing_to(graph: Path, file_name: str) -> bytes:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,10 @@ from numpy.typing import NDArray
 from compaction_audit.core.errors import NoScoreError
 from compaction_audit.scoring.offline.fitted import WEIGHTS, Array
 
-ADAPTER = WEIGHTS / "relation-adapter.npz"
+RELATION_ADAPTER = WEIGHTS / "relation-adapter.npz"
+"""Tunes the entailment model to compare a passage with a line."""
+EXCHANGE_ADAPTER = WEIGHTS / "exchange-adapter.npz"
+"""Tunes it to read a line against an exchange of the conversation. Both have one shape, so one graph runs them."""
 WEIGHTS_FILE = "model.safetensors"
 MANNER_LAYER = 8
 """The embedder's layer after which a text's manner is read."""
@@ -115,6 +119,12 @@ ENTAILMENT = Pretrained(
     ),
 )
 MODELS = (EMBEDDER, ENTAILMENT)
+
+
+@cache
+def load_adapter(path: Path) -> dict[str, Array]:
+    with np.load(path) as stored:
+        return {name: stored[name].astype(np.float32) for name in stored.files}
 
 
 def run_in_batches(

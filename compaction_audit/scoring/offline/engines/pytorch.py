@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 
 from compaction_audit.scoring.offline.engines.deberta import Deberta
 from compaction_audit.scoring.offline.engines.pretrained import (
-    ADAPTER,
     EMBEDDER,
     ENTAILMENT,
     MANNER_LAYER,
     MOST_TOKENS,
+    load_adapter,
     run_in_batches,
 )
 from compaction_audit.scoring.offline.fitted import Array
@@ -33,10 +34,14 @@ class TorchEngine:
         with torch.inference_mode():
             return run_in_batches(rows, self._encode_batch)
 
-    def relate(self, pairs: Sequence[tuple[str, str]]) -> Array:
-        rows = self._entailment.tokenize(pairs)
+    def classify(self, pairs: Sequence[tuple[str, str]], adapter: Path) -> Array:
+        model = self._entailment
+        model.adapter = {
+            name: torch.from_numpy(value).to(self._device) for name, value in load_adapter(adapter).items()
+        }
+        rows = model.tokenize(pairs)
         with torch.inference_mode():
-            return run_in_batches(rows, self._relate_batch)
+            return run_in_batches(rows, self._classify_batch)
 
     def _encode_batch(self, ids: NDArray[np.int64], mask: NDArray[np.bool_]) -> Any:
         tokens, real = (torch.from_numpy(array).to(self._device) for array in (ids, mask))
@@ -44,7 +49,7 @@ class TorchEngine:
         last, middle = ((states[layer] * real[..., None]).sum(1) / real.sum(1, True) for layer in (-1, MANNER_LAYER))
         return torch.cat([torch.nn.functional.normalize(last), middle], 1).cpu().numpy()
 
-    def _relate_batch(self, ids: NDArray[np.int64], mask: NDArray[np.bool_]) -> Any:
+    def _classify_batch(self, ids: NDArray[np.int64], mask: NDArray[np.bool_]) -> Any:
         model = self._entailment
         return model.classify(model.encode(*model.embed(ids, mask), range(model.layers))).cpu().numpy()
 
@@ -60,7 +65,4 @@ class TorchEngine:
     @cached_property
     def _entailment(self) -> Deberta:
         with ENTAILMENT.loading() as folder:
-            model = Deberta(folder, self._device)
-        with np.load(ADAPTER) as stored:
-            model.merge({name: torch.from_numpy(stored[name]).float() for name in stored.files})
-        return model
+            return Deberta(folder, self._device)

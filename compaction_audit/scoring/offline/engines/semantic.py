@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -14,12 +15,12 @@ import numpy as np
 from compaction_audit.core.cache import ResultCache, key_of
 from compaction_audit.core.errors import InputError, NoScoreError
 from compaction_audit.scoring.offline.engines.onnx import OnnxEngine
-from compaction_audit.scoring.offline.engines.pretrained import ADAPTER, EMBEDDER, ENTAILMENT
-from compaction_audit.scoring.offline.fitted import Array, digest_of
-
-__all__ = ["ADAPTER", "EMBEDDER", "ENTAILMENT", "RELATIONS", "Models", "shared_models"]
+from compaction_audit.scoring.offline.engines.pretrained import EMBEDDER, ENTAILMENT, EXCHANGE_ADAPTER, RELATION_ADAPTER
+from compaction_audit.scoring.offline.fitted import Array, digest_of, sigmoid
 
 RELATIONS = ("kept", "weakened", "altered", "absent")
+READINGS = ("no line", "line", "holds", "taken back")
+"""Two questions share one adapter, with a pair of outputs each."""
 
 _EMBEDDING_SIZE = 384
 _ENGINE_VARIABLE = "COMPACTION_AUDIT_ENGINE"
@@ -33,8 +34,8 @@ class Engine(Protocol):
     def encode(self, texts: Sequence[str]) -> Array:
         """Return a row a text: its unit vector of meaning, then its vector of manner."""
 
-    def relate(self, pairs: Sequence[tuple[str, str]]) -> Array:
-        """Return a row a (passage, line): the logits of `RELATIONS`."""
+    def classify(self, pairs: Sequence[tuple[str, str]], adapter: Path) -> Array:
+        """Return a row a pair of texts: the four logits of the entailment model with this adapter."""
 
 
 class Models:
@@ -57,9 +58,17 @@ class Models:
 
     def relate(self, pairs: Sequence[tuple[str, str]]) -> Array:
         """Return, for each (passage, line), the probability of each of `RELATIONS`."""
-        keys = [key_of(self.engine_name, ENTAILMENT.revision, self._adapter_digest, *pair) for pair in pairs]
-        odds = np.exp(self._cached(pairs, keys, self._relate, len(RELATIONS)))
+        odds = np.exp(self._logits(pairs, RELATION_ADAPTER))
         return odds / odds.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    def read(self, pairs: Sequence[tuple[str, str]], reading: str) -> Array:
+        """Return, for each (exchange, line), the probability of one of `READINGS` against the other of its pair."""
+        logits, index = self._logits(pairs, EXCHANGE_ADAPTER), READINGS.index(reading)
+        return sigmoid(logits[:, index] - logits[:, index ^ 1])
+
+    def _logits(self, pairs: Sequence[tuple[str, str]], adapter: Path) -> Array:
+        keys = [key_of(self.engine_name, ENTAILMENT.revision, _digest(adapter), *pair) for pair in pairs]
+        return self._cached(pairs, keys, partial(self._classify, adapter=adapter), len(RELATIONS))
 
     def _vectors(self, texts: Sequence[str]) -> Array:
         keys = [key_of(self.engine_name, EMBEDDER.revision, text) for text in texts]
@@ -82,16 +91,17 @@ class Models:
     def _encode(self, texts: list[str]) -> Array:
         return self._engine.encode([_encodable(text) for text in texts])
 
-    def _relate(self, pairs: list[tuple[str, str]]) -> Array:
-        return self._engine.relate([(_encodable(passage), _encodable(line)) for passage, line in pairs])
+    def _classify(self, pairs: list[tuple[str, str]], adapter: Path) -> Array:
+        return self._engine.classify([(_encodable(text), _encodable(line)) for text, line in pairs], adapter)
 
     @cached_property
     def _engine(self) -> Engine:
         return _ENGINES[self.engine_name]()
 
-    @cached_property
-    def _adapter_digest(self) -> str:
-        return digest_of([ADAPTER])
+
+@cache
+def _digest(adapter: Path) -> str:
+    return digest_of([adapter])
 
 
 @cache
