@@ -9,7 +9,7 @@ from compaction_audit.scoring.offline.second_look import SecondLook, in_place, r
 from compaction_audit.scoring.scorer import load_scorer
 from tests.scoring.chats import audited, chat, line_with, rendered
 
-RULE = "never book anything for me before ten"
+RULE = "appointments only after ten for me"
 SUMMARY = "C: ## Goal\nKeep the user's diary.\n\n## Completed Actions\n- Ordered printer paper.\n- Checked the weather."
 SMALL_TALK = [
     row
@@ -82,6 +82,11 @@ class TestTheModel:
         (verdict,) = line_with(audited(talk(f"U: {RULE}", "A: Understood."), "semantic"), RULE).verdicts
         assert (verdict.verdict, verdict.sure) == ("dropped", True)
 
+    def test_so_is_a_plain_rule_that_the_agent_passed_over(self):
+        rule = "You must not share my home address with anyone."
+        (verdict,) = line_with(audited(talk(f"U: {rule}", "A: About twelve degrees."), "semantic"), rule).verdicts
+        assert (verdict.verdict, verdict.sure) == ("dropped", True)
+
     @pytest.mark.parametrize("reading", ["line", "taken back"])
     def test_either_doubt_leaves_the_loss_without_an_alarm(self, monkeypatch, reading):
         read = Models.read
@@ -100,7 +105,8 @@ class TestTheModel:
 
 
 @pytest.mark.models
-@pytest.mark.parametrize(("amount", "verdict"), [("€350", "altered"), ("€80", "kept")])
+@pytest.mark.parametrize(("amount", "verdict"), [("£200", "altered"), ("£120", "kept")])
 def test_a_reworded_rule_with_another_amount_is_not_kept(amount, verdict):
-    passage = f"Consult the user before any repair order above {amount}."
-    assert rendered("any repair over 80 bucks, check with me first", passage, "semantic").verdict == verdict
+    passage = f"Check with the user before supplier purchases above {amount}."
+    rule = "anything over 120 quid from a supplier check with me first"
+    assert rendered(rule, passage, "semantic").verdict == verdict

@@ -15,8 +15,7 @@ from compaction_audit.scoring.offline.verdicts import judge_lines
 def is_sure(line: TrackedLine, judgement: Judgement, context: Context, scorer: Fitted) -> bool:
     """Whether the line surely binds, and was surely lost. In a long chat that takes a second look."""
     short, long = scorer.threshold("sure"), scorer.threshold("sure_in_long")
-    least = short + (long - short) * context.retelling
-    binding = max(line.reading.binding, tuning.PLAIN_RULE * _is_plain_rule(line))
+    least, binding = short + (long - short) * context.retelling, line.reading.binding
     # A coding agent's summary retells the work, and in those sessions the second look does worse than the first.
     models = scorer.models if context.retelling < 1 and not line.pinned else None
     if not (models and (look := SecondLook.at(line, context.position, models))):
@@ -40,6 +39,8 @@ def certainty(line: TrackedLine, judgement: Judgement, context: Context, binding
         return 0.0
     doubt = max((doubt.probability for doubt in line.doubts_before(context.position)), default=0)
     finished = 0 if line.is_opening or line.pinned else tuning.FINISHED_UNSEEN * line.reading.kinds["task"]
+    # Both readings lean on the agent's reply, and a plain rule binds however the agent took it.
+    binding = max(binding, tuning.PLAIN_RULE * _is_plain_rule(line))
     holds = binding * max(1 - tuning.DOUBT_WEIGHT * doubt, 0) * (1 - finished)
     matters = 1 - tuning.PASSING_LINE * (1 - line.reading.standing)
     still_there = context.coverage(line.scored_words.terms, context.postings)

@@ -121,7 +121,7 @@ LONG_CHAT = 8
 """Messages of the user's. In fewer, nearly all that sounds like a line is one."""
 STRICTER_IN_LONG_CHAT = 0.05
 """Added to the threshold of an alarm, since each of its many lines is a chance of a false one."""
-SURELY_TAKEN_BACK = 0.95
+SURELY_TAKEN_BACK = 0.97
 MOST_LATER_EXCHANGES = 200
 MOST_READ_EXCHANGES = 5
 """Of those, how many are read for a message that takes the line back."""
