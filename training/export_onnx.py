@@ -26,6 +26,7 @@ from compaction_audit.scoring.offline.engines.pretrained import (
     RELATION_ADAPTER,
     WEIGHTS_FILE,
     Pretrained,
+    load_adapter,
 )
 
 OPSET = 20
@@ -163,8 +164,7 @@ def embedder_graph() -> bytes:
 
 def entailment_graph() -> bytes:
     """Return the forward pass of `engines/deberta.py`, giving the logits of a pair."""
-    with np.load(RELATION_ADAPTER) as adapter:
-        graph = Graph(ENTAILMENT, dict(adapter))
+    graph = Graph(ENTAILMENT, load_adapter(RELATION_ADAPTER))
     op, constant = graph.op, graph.constant
     words = graph.reshape(graph.look_up("embeddings.word_embeddings", "ids"), -1, graph.size)
     states = graph.norm(words, "embeddings.LayerNorm")

@@ -21,9 +21,9 @@ from compaction_audit.rules.wordings import group_wordings
 from compaction_audit.run.batch import Batch
 from compaction_audit.run.line_index import remember
 from compaction_audit.run.outcome import raise_if_nothing_read
-from compaction_audit.run.runner import Task, audit_trace, blank_audit
+from compaction_audit.run.runner import Task, audit_trace
 from compaction_audit.run.settings import Options, Settings, make_settings
-from compaction_audit.scoring.assess import find_lines
+from compaction_audit.scoring.assess import blank_audit, find_lines
 
 _LEAST_SCORE = 0.35
 

@@ -20,8 +20,9 @@ from compaction_audit.core.trace import Trace
 from compaction_audit.run import pool
 from compaction_audit.run.data import Failure
 from compaction_audit.run.outcome import Outcome, Result, raise_if_nothing_read
-from compaction_audit.run.runner import Log, Task, blank_audit, list_installed_logs, list_logs, no_logs_in
+from compaction_audit.run.runner import Log, Task, list_installed_logs, list_logs, no_logs_in
 from compaction_audit.run.settings import Settings
+from compaction_audit.scoring.assess import blank_audit
 
 if TYPE_CHECKING:
     from compaction_audit.lint import Finding

@@ -21,7 +21,7 @@ from compaction_audit.run.data import Failure
 from compaction_audit.run.line_index import remember
 from compaction_audit.run.outcome import Outcome
 from compaction_audit.run.settings import Settings
-from compaction_audit.scoring.assess import assess
+from compaction_audit.scoring.assess import assess, blank_audit
 
 _AND_OTHERS = ", and more of this log failed too"
 
@@ -180,23 +180,6 @@ def note_untimed(audit: Audit, gate: Gate) -> None:
     old = gate.old(audit)
     if gate.since and any(report.time is None and report.index not in old for report in audit.compactions):
         audit.notices.append(Notice(message="a compaction has no time, so --since cannot leave it out"))
-
-
-def blank_audit(trace: Trace, signature: str) -> Audit:
-    """Return an audit that names the conversation and its problems, and has no lines."""
-    return Audit(
-        trace=trace.path,
-        session=trace.session,
-        format=trace.format,
-        signature=signature,
-        title=trace.title,
-        project=trace.project,
-        profile=trace.profile,
-        source=trace.source,
-        job=trace.job,
-        model=trace.model,
-        notices=[Notice(message=one.message, at=one.at, blocks_pass=one.blocks_pass) for one in trace.problems],
-    )
 
 
 def no_logs_in(folder: str) -> InputError:

@@ -17,9 +17,9 @@ from compaction_audit.gate.probe_files import PROBES_VERSION
 from compaction_audit.gate.probes import Probe
 from compaction_audit.run.ask import AskOptions, make_asking
 from compaction_audit.run.batch import Batch
-from compaction_audit.run.runner import Task, blank_audit
+from compaction_audit.run.runner import Task
 from compaction_audit.run.settings import Settings
-from compaction_audit.scoring.assess import find_lines
+from compaction_audit.scoring.assess import blank_audit, find_lines
 from compaction_audit.scoring.scorer import DEFAULT_SCORER
 
 _HEADER = """\

@@ -35,23 +35,29 @@ def assess(
     lines = _as_lines(tracked)
     for line, history in zip(lines, histories, strict=True):
         line.verdicts = history.verdicts
+    audit = blank_audit(trace, scorer.signature)
+    audit.unlogged_instructions = None if instructions else trace.unlogged_instructions
+    audit.compactions = [_report(trace, compaction) for compaction in trace.compactions]
+    audit.lines = [line for line in lines if line.verdicts or line.pinned]
+    audit.invented = invented
+    audit.notices += scorer.notices() if isinstance(scorer, Reader) else _language_notice(trace, only_probes)
+    return audit
+
+
+def blank_audit(trace: Trace, signature: str) -> Audit:
+    """Return an audit that names the conversation and its problems, and has no lines."""
     return Audit(
         trace=trace.path,
         session=trace.session,
         format=trace.format,
-        signature=scorer.signature,
+        signature=signature,
         title=trace.title,
         project=trace.project,
         profile=trace.profile,
         source=trace.source,
         job=trace.job,
         model=trace.model,
-        unlogged_instructions=None if instructions else trace.unlogged_instructions,
-        compactions=[_report(trace, compaction) for compaction in trace.compactions],
-        lines=[line for line in lines if line.verdicts or line.pinned],
-        invented=invented,
-        notices=[Notice(message=p.message, at=p.at, blocks_pass=p.blocks_pass) for p in trace.problems]
-        + (scorer.notices() if isinstance(scorer, Reader) else _language_notice(trace, only_probes)),
+        notices=[Notice(message=one.message, at=one.at, blocks_pass=one.blocks_pass) for one in trace.problems],
     )
 
 

@@ -26,7 +26,6 @@ class Exchange:
     """A message of the user's, and the agent's first words in reply to it within the same window."""
 
     position: int
-    at: int
     said: str
     reply: str
 
@@ -89,7 +88,7 @@ def exchanges_of(trace: Trace) -> list[Exchange]:
     for position, message in enumerate(trace.messages):
         is_open = is_open and position not in cuts
         if message.origin == "user":
-            exchanges.append(Exchange(position, message.at, message.text, ""))
+            exchanges.append(Exchange(position, message.text, ""))
             is_open = True
         elif is_open and message.role == "assistant" and message.text.strip():
             exchanges[-1], is_open = replace(exchanges[-1], reply=message.text), False
